@@ -1,0 +1,1 @@
+"""Causes and the signatures that show them, as data."""

@@ -1,0 +1,1 @@
+"""Platform-neutral types. Platforms fill them in, and the analysis reads nothing else."""

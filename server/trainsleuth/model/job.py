@@ -1,0 +1,130 @@
+"""A training job and its pods. All times are timezone-aware, and None always means "not known"."""
+
+from datetime import datetime
+from typing import Literal
+
+from trainsleuth.model.base import Model
+
+Phase = Literal["queued", "starting", "running", "succeeded", "failed", "stopped", "unknown"]
+PodPhase = Literal["pending", "running", "succeeded", "failed", "unknown"]
+ResourceName = Literal["gpu", "cpu", "memory_gib"]
+RESOURCE_NAMES: tuple[ResourceName, ...] = ("gpu", "cpu", "memory_gib")
+
+
+class Resources(Model):
+    gpu: float | None = None
+    cpu: float | None = None
+    memory_gib: float | None = None
+
+    def amount(self, name: ResourceName) -> float | None:
+        amount: float | None = getattr(self, name)
+        return amount
+
+
+class Role(Model):
+    """A group of identical pods, such as the workers."""
+
+    name: str
+    pods: int
+    per_pod: Resources = Resources()
+    instance_type: str | None = None
+    gpu_type: str | None = None
+    image: str | None = None
+    spot: bool = False
+
+
+class Pod(Model):
+    id: str
+    uid: str | None = None
+    role: str = ""
+    # Its place among the pods that train, from 0. None for a helper, such as a controller.
+    node_rank: int | None = None
+    phase: PodPhase = "unknown"
+    status: str = ""
+    sub_status: str | None = None
+    node: str | None = None
+    exit_code: int | None = None
+    created_at: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    earlier: list["Pod"] = []
+
+
+class Restart(Model):
+    number: int | None = None
+    time: datetime | None = None
+    reason: str = ""
+    message: str = ""
+    pod: str | None = None
+    node: str | None = None
+
+
+class Restarts(Model):
+    count: int | None = None
+    budget: int | None = None
+    # The platform's fields that the two figures came from.
+    count_source: str | None = None
+    budget_source: str | None = None
+    records: list[Restart] = []
+
+
+class StatusChange(Model):
+    status: str
+    phase: Phase
+    time: datetime | None = None
+
+
+class Links(Model):
+    overview: str
+    monitor: str
+
+
+class Job(Model):
+    platform: str
+    id: str
+    name: str = ""
+    kind: str = ""
+    region: str | None = None
+    workspace: str | None = None
+    user_id: str | None = None
+    user: str | None = None
+    priority: int | None = None
+    phase: Phase = "unknown"
+    # The platform's own words for the state.
+    status: str = ""
+    sub_status: str | None = None
+    reason_code: str | None = None
+    reason_message: str | None = None
+    # The cause id that the reason code states by itself. Most codes state none.
+    stated_cause: str | None = None
+    created_at: datetime | None = None
+    # When it left the queue with its resources, and when its program started. None if it never did.
+    scheduled_at: datetime | None = None
+    running_at: datetime | None = None
+    finished_at: datetime | None = None
+    history: list[StatusChange] = []
+    # What the job draws on, as the platform names it. None for public resources.
+    pool_id: str | None = None
+    has_quota: bool = False
+    preemptible: bool = False
+    sanity_check_enabled: bool = False
+    roles: list[Role] = []
+    pods: list[Pod] = []
+    restarts: Restarts = Restarts()
+    links: Links | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("succeeded", "failed", "stopped")
+
+    def demand(self, name: ResourceName) -> float | None:
+        """What all pods ask for together, or None when a role's request is not known."""
+        amounts = [(role.pods, role.per_pod.amount(name)) for role in self.roles if role.pods]
+        if not amounts or any(amount is None for _, amount in amounts):
+            return None
+        return sum(pods * (amount or 0) for pods, amount in amounts)
+
+
+class JobList(Model):
+    jobs: list[Job]
+    total: int | None = None

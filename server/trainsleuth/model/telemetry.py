@@ -1,0 +1,52 @@
+"""What a job emits while it runs."""
+
+from datetime import datetime
+
+from trainsleuth.model.base import Model
+
+
+class Event(Model):
+    time: datetime | None = None
+    message: str
+    pod: str | None = None
+
+
+class Events(Model):
+    """Oldest first."""
+
+    items: list[Event] = []
+    # Older events exist.
+    truncated: bool = False
+    # False when the platform gave a full page and it could not be shown to be the newest one.
+    reaches_end: bool = True
+
+
+class PodLog(Model):
+    """Oldest first."""
+
+    pod: str
+    lines: list[str] = []
+    # Older lines exist, or may.
+    truncated: bool = False
+    # False when the platform gave a full page and it could not be shown to be the newest one.
+    reaches_end: bool = True
+
+
+class SanityCheck(Model):
+    """One phase of one round of the platform's hardware check."""
+
+    number: int | None = None
+    phase: str = ""
+    status: str = ""
+    passed: bool | None = None
+    message: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class PodUtilisation(Model):
+    """Means over the period asked for, in percent. None where the platform has no samples."""
+
+    pod: str
+    gpu: float | None = None
+    gpu_memory: float | None = None

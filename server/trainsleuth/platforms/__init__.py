@@ -1,0 +1,1 @@
+"""Wire formats in, model out. All I/O of a diagnosis happens here."""
