@@ -1,0 +1,1 @@
+"""Alibaba Cloud PAI: jobs from PAI-DLC, and quotas from PaiStudio."""

@@ -1,0 +1,110 @@
+"""Who calls PAI, and at which address."""
+
+import asyncio
+import os
+import re
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+import httpx
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.pai import signer
+from trainsleuth.platforms.pai.credentials import Credentials, from_environment, from_profile
+from trainsleuth.platforms.pai.profiles import CONFIG_FILE, Profile, find_profile
+from trainsleuth.platforms.pai.routes import SERVICES
+from trainsleuth.platforms.pai.values import stamp
+from trainsleuth.platforms.wire import Route, Wire, echo
+
+
+@dataclass
+class PaiAccount:
+    """As much as was found. `problem` is the first thing that was not, and every request raises it."""
+
+    credentials: Credentials | None = None
+    region: str | None = None
+    vpc: bool = False
+    problem: TrainsleuthError | None = None
+
+    @property
+    def secrets(self) -> list[str]:
+        keys = self._keys()
+        return [form for value in (keys.token, keys.secret, keys.key_id) if value for form in (value, quote(value, ""))]
+
+    def endpoint(self, route: Route[Wire]) -> httpx.URL:
+        self._keys()
+        service = SERVICES[route.service]
+        if override := os.environ.get(service.override, "").strip():
+            return _checked_endpoint(override, service.override)
+        return httpx.URL(f"https://{service.host}{'-vpc' if self.vpc else ''}.{self.region}.aliyuncs.com")
+
+    def authorise(self, route: Route[Wire], url: httpx.URL) -> dict[str, str]:
+        keys = self._keys()
+        headers = {
+            "host": url.netloc.decode(),
+            "x-acs-action": route.action,
+            "x-acs-version": SERVICES[route.service].version,
+            "x-acs-date": stamp(datetime.now(UTC)),
+            "x-acs-signature-nonce": uuid.uuid4().hex,
+            "x-acs-content-sha256": signer.EMPTY_BODY_HASH,
+        }
+        if keys.token:
+            headers |= {"x-acs-security-token": keys.token, "x-acs-accesskey-id": keys.key_id}
+        path = url.raw_path.decode().partition("?")[0]
+        return {**headers, "authorization": signer.authorization(keys.key_id, keys.secret, path, url.params, headers)}
+
+    def _keys(self) -> Credentials:
+        if self.problem:
+            raise TrainsleuthError(self.problem.kind, **self.problem.details)
+        assert self.credentials is not None
+        return self.credentials
+
+
+async def find_account(profile_name: str | None, region: str | None) -> PaiAccount:
+    """Reads the environment and the profile afresh, so that renewed credentials need no restart."""
+    profile: Profile | None = None
+    profile_problem: TrainsleuthError | None = None
+    try:
+        profile = find_profile(profile_name or os.environ.get("ALIBABA_CLOUD_PROFILE"))
+    except TrainsleuthError as error:
+        # It matters only if the environment leaves something to look up.
+        profile_problem = error
+    account = PaiAccount(vpc=profile is not None and profile.endpoint_type == "vpc")
+    region = region or os.environ.get("ALIBABA_CLOUD_REGION_ID", "").strip() or (profile.region_id if profile else None)
+    try:
+        account.region = checked_region(region)
+    except TrainsleuthError as error:
+        account.problem = error if region else profile_problem or error
+    try:
+        # A profile that the caller names outranks the environment.
+        account.credentials = None if profile_name else from_environment()
+        if account.credentials is None and profile:
+            account.credentials = await asyncio.to_thread(from_profile, profile)
+    except TrainsleuthError as error:
+        account.problem = error
+    else:
+        if account.credentials is None:
+            account.problem = profile_problem or TrainsleuthError("no_credentials", path=CONFIG_FILE)
+    return account
+
+
+def checked_region(region: str | None) -> str:
+    """Checks the form and not a list, because regions are added. The form keeps it to one label of a host name."""
+    if not region:
+        raise TrainsleuthError("no_region")
+    if not re.fullmatch(r"[a-z]{2,3}(?:-[a-z0-9]{1,14}){1,4}", region.lower()):
+        raise TrainsleuthError("bad_region", value=echo(region))
+    return region.lower()
+
+
+def _checked_endpoint(address: str, variable: str) -> httpx.URL:
+    try:
+        url = httpx.URL(address)
+        usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable or url.userinfo or url.query or url.fragment:
+        raise TrainsleuthError("bad_endpoint", variable=variable)
+    return url

@@ -1,0 +1,61 @@
+"""From the caller's words to an open platform."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from urllib.parse import unquote
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.base import Target
+from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.pai.account import checked_region, find_account
+from trainsleuth.platforms.pai.dialect import PaiDialect
+from trainsleuth.platforms.pai.platform import PaiPlatform
+from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
+from trainsleuth.platforms.wire import echo
+from trainsleuth.redaction import strip_controls
+
+_JOB_ID = r"dlc[a-z0-9-]{3,60}"
+_PASTE_MARKS = " \t\n\u00a0\u3000\"'`<>“”‘’「」"
+
+
+def parse_target(target: Target) -> Target:
+    """Reduces `job_id` to an id. A console URL also supplies the region and workspace that were not given."""
+    text, region, workspace = (_unwrap(value) for value in (target.job_id, target.region, target.workspace))
+    job_id = text.lower()
+    if "/" in text and (in_url := re.search(rf"(?:/|[?&]jobId=)({_JOB_ID})(?![\w-])", url := unquote(text))):
+        job_id = in_url[1]
+        region = region or _url_parameter(url, "regionId")
+        workspace = workspace or _url_parameter(url, "workspaceId")
+    if job_id and not re.fullmatch(_JOB_ID, job_id):
+        raise TrainsleuthError("bad_job_id", value=echo(text))
+    if workspace and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workspace):
+        raise TrainsleuthError("bad_workspace", value=echo(workspace))
+    return replace(target, job_id=job_id or None, region=region or None, workspace=workspace or None)
+
+
+def _unwrap(value: str | None) -> str:
+    return strip_controls(value or "").strip(_PASTE_MARKS)
+
+
+def _url_parameter(url: str, name: str) -> str:
+    # The console puts parameters both before and inside the fragment, where a URL parser does not look.
+    found = re.search(rf"[?&;]{name}=([^&#/\s]*)", url)
+    return found[1] if found else ""
+
+
+async def open_live(target: Target, now: datetime, recorder: Recorder | None) -> PaiPlatform:
+    account = await find_account(target.profile, target.region)
+    resolved = ResolvedTarget(platform="pai", job_id=target.job_id, region=account.region, workspace=target.workspace)
+    if recorder:
+        recorder.begin(resolved, now)
+    return PaiPlatform(Gate(PaiDialect(resolved), account, recorder), resolved, now, account)
+
+
+def open_replay(recording: Recording, recorder: Recorder | None) -> PaiPlatform:
+    resolved, now = recording.target, recording.now.astimezone(UTC)
+    # It goes into links, and a recording comes from someone else.
+    checked_region(resolved.region)
+    if recorder:
+        recorder.begin(resolved, now)
+    return PaiPlatform(Gate(PaiDialect(resolved), Playback(recording), recorder), resolved, now, None)

@@ -1,0 +1,98 @@
+"""What a platform declares about its API: the routes that may be called and the fields that may be kept."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic_core import PydanticUseDefault
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Model
+from trainsleuth.redaction import redact
+
+Fault = Literal["timeout", "connection", "redirect", "oversized", "not_json", "malformed_reply"]
+
+# No slash, and no leading dot: servers resolve "." and ".." even when they are encoded.
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
+
+
+class Wire(BaseModel):
+    """Part of a reply. Its fields are the allow-list: all others are dropped."""
+
+    model_config = ConfigDict(
+        extra="ignore", defer_build=True, hide_input_in_errors=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class LenientWire(Wire):
+    """A field that is null, or of a type nobody expected, counts as unset."""
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _unset_if_invalid(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise PydanticUseDefault from None
+
+
+W = TypeVar("W", bound=Wire, covariant=True)
+
+
+class Request(Model):
+    """A request without its address and credentials, which is all that a recording knows of it."""
+
+    action: str
+    path: str
+    query: dict[str, str] = {}
+
+    @property
+    def key(self) -> tuple[str, str, tuple[tuple[str, str], ...]]:
+        return self.action, self.path, tuple(sorted(self.query.items()))
+
+
+class Reply(Model):
+    """How a request ended. With a `fault` there is no body, and `detail` says what was seen in its place."""
+
+    status: int | None = None
+    body: dict[str, Any] = {}
+    fault: Fault | None = None
+    detail: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.fault is None and self.status is not None and 200 <= self.status < 300
+
+
+@dataclass(frozen=True)
+class Route(Generic[W]):
+    """One GET that is known to change nothing and to return no credential."""
+
+    service: str
+    action: str
+    path: str
+    reply: type[W]
+    parameters: tuple[str, ...] = ()
+
+    def request(self, arguments: Mapping[str, str | int | None]) -> Request:
+        """Fills the path's placeholders and the query from `arguments`. None leaves a parameter out."""
+        ids = {name: str(arguments[name] or "") for name in re.findall(r"{(\w+)}", self.path)}
+        if unlisted := arguments.keys() - ids.keys() - set(self.parameters):
+            raise LookupError(f"{self.action} does not list {sorted(unlisted)}")
+        for value in ids.values():
+            if not _ID.fullmatch(value):
+                raise TrainsleuthError("bad_id", value=echo(value))
+        return Request(
+            action=self.action,
+            path=self.path.format_map({name: quote(value, safe="") for name, value in ids.items()}),
+            query={name: str(arguments[name]) for name in self.parameters if arguments.get(name) is not None},
+        )
+
+
+def echo(text: str, limit: int = 80) -> str:
+    """Outside text, made fit for one line of an error. It is cut after redaction, so that no secret is halved."""
+    line = " ".join(redact(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
