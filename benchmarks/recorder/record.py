@@ -72,7 +72,7 @@ class Node:
         self.launcher = psutil.Popen(
             launch_command(job, index, port, self.pod),
             cwd=workspace,
-            env=environment(job, index, port),
+            env=environment(job, index, port) | {"TMPDIR": str(workspace)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
