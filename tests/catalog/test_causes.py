@@ -110,6 +110,25 @@ MESSAGES = [
         "ImportError: cannot import name 'AdamW' from 'transformers' (/opt/venv/transformers/__init__.py)",
         {"name": "AdamW", "module": "transformers"},
     ),
+    ("runtime.command", "run.sh: line 9: --learning_rate: command not found", {"stray_flag": "--learning_rate"}),
+    ("runtime.command", r"run.sh: line 2: $'\r': command not found", {"carriage_return": r"\r"}),
+    (
+        "runtime.missing_dependency",
+        "ImportError: /cache/torch_extensions/py310_cu121/fused_adam/fused_adam.so: cannot open shared object file",
+        {"extension": "fused_adam"},
+    ),
+    (
+        "config.missing_path",
+        "FileNotFoundError: Couldn't find any class folder in /data/images.",
+        {"path": "/data/images"},
+    ),
+    ("config.missing_path", '  File "/app/train.py", line 3, in <module>', {}),
+    ("config.argument", "train.py: error: one of the arguments --train --eval is required", {}),
+    (
+        "hardware.nvlink",
+        "NVRM: Xid (PCI:0000:3b:00): 45, pid=4121, name=python, Ch 00000001 caused by previous Xid 149",
+        {"xid_kind": "Xid", "xid": "149", "pci": "0000:3b:00"},
+    ),
     ("runtime.command", "/bin/bash: line 1: torchrun: command not found", {"command": "torchrun"}),
     (
         "runtime.command",
