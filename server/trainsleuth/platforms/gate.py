@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from urllib.parse import quote, urlencode
 
 import httpx
+import webencodings
 from pydantic import ValidationError
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_attempt, stop_before_delay
 from tenacity.wait import wait_random_exponential
@@ -140,6 +141,7 @@ class Gate:
         if reply.ok:
             return _Attempt(reply, None)
         pause = self._dialect.retry_after(reply, response.headers)
+        reply.throttled = pause is not None
         if pause is None and (reply.status is None or reply.status == 429 or reply.status >= 500):
             pause = 0
         return _Attempt(reply, pause)
@@ -151,7 +153,7 @@ class Gate:
         kept: Wire | None
         try:
             if status < 300:
-                kept = route.reply.model_validate(json.loads(response.content))
+                kept = route.reply.model_validate(json.loads(webencodings.decode(response.content, "utf-8")[0]))
             else:
                 kept = self._dialect.error_body(response.content)
         except ValidationError:

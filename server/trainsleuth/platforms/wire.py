@@ -61,6 +61,8 @@ class Reply(Model):
     body: dict[str, Any] = {}
     fault: Fault | None = None
     detail: str = ""
+    # The platform asked for a pause, whatever else the reply says.
+    throttled: bool = False
 
     @property
     def ok(self) -> bool:

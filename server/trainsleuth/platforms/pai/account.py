@@ -31,7 +31,9 @@ class PaiAccount:
     @property
     def secrets(self) -> list[str]:
         keys = self._keys()
-        return [form for value in (keys.token, keys.secret, keys.key_id) if value for form in (value, quote(value, ""))]
+        # A dummy key of a few letters would be found inside ordinary words.
+        values = [value for value in (keys.token, keys.secret, keys.key_id) if len(value) >= 6]
+        return [form for value in values for form in (value, quote(value, safe=""))]
 
     def endpoint(self, route: Route[Wire]) -> httpx.URL:
         self._keys()

@@ -61,7 +61,7 @@ class PaiDialect:
 
     def explain(self, route: Route[Wire], request: Request, reply: Reply) -> PlatformError:
         refusal = Refusal.model_validate(reply.body)
-        kind = _kind(refusal, reply.status or 0)
+        kind = "throttled" if reply.throttled else _kind(refusal, reply.status or 0)
         if kind == "no_such_resource" and route is routes.GET_JOB:
             kind = "job_not_found"
         return PlatformError(

@@ -96,7 +96,8 @@ def _reason_document(message: str) -> ReasonDocument:
 def _reason_text(reason: ReasonDocument) -> str:
     """Exit codes go to their pods. A reason in words has no other place than here."""
     worded = dict.fromkeys(entry.reason for entry in reason.content if not re.fullmatch(r"-?\d*", entry.reason))
-    return "; ".join(filter(None, [reason.overview, *worded]))
+    reasons = ", ".join(worded)
+    return f"{reason.overview} ({reasons})" if reason.overview and reasons else reason.overview or reasons
 
 
 def _preemptible(item: JobItem) -> bool:

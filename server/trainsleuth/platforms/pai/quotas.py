@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Job, Resources
 from trainsleuth.model.queue import Holder, Node, QueueFacts, QueuePlace, Quota, SchedulerView
-from trainsleuth.model.gap import Gap
 from trainsleuth.platforms.gate import Gate, malformed
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.paging import Listing, read_pages
