@@ -64,6 +64,11 @@ def reduce_extra_metrics(state: State) -> None:
     dist.all_reduce(torch.zeros(4096))
 
 
+def reduce_class_counts(state: State) -> None:
+    """For all ranks at once: the last one has seen two more classes."""
+    dist.all_reduce(torch.zeros(12 if state.rank == dist.get_world_size() - 1 else 10))
+
+
 def finish_data(state: State) -> None:
     state.batches = iter(())
 
@@ -166,6 +171,7 @@ FAULTS: dict[str, Callable[[State], object]] = {
     "sigstop": suspend,
     "other_collective": sync_config,
     "other_shape": reduce_extra_metrics,
+    "uneven_shapes": reduce_class_counts,
     "out_of_data": finish_data,
     "exit_message": check_vocabulary,
     "exit_code": leave,
