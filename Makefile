@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	@$(BIN)/trainsleuth demo
 
-test: .venv/installed
+test: .venv/installed .control-plane/installed
 	$(BIN)/pytest -q
 
 lint: .venv/installed
@@ -26,3 +26,6 @@ pins: .venv/installed
 	$(BIN)/pip install -q -c requirements.txt uv
 	$(BIN)/uv pip install -q --python $(BIN)/python -r requirements.txt -e .
 	touch $@
+
+.control-plane/installed: scripts/install-control-plane.sh
+	sh $< "$(CURDIR)/.control-plane"
