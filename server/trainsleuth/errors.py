@@ -1,7 +1,10 @@
 """Expected failures. Anything else that is raised is a bug."""
 
+from pathlib import PurePath
+from traceback import walk_tb
+
 from trainsleuth.model.base import Phrase, Scalar
-from trainsleuth.model.verdict import Gap
+from trainsleuth.model.gap import Gap
 
 
 class TrainsleuthError(Exception):
@@ -19,6 +22,14 @@ class TrainsleuthError(Exception):
     def as_gap(self, source: str) -> Gap:
         """Records that `source` could not be read, so that a diagnosis can go on without it."""
         return Gap(source=source, kind=self.kind, reason=self.phrase)
+
+
+def internal_error(bug: BaseException) -> TrainsleuthError:
+    """Names a bug by its type and place. Its message is left out, because it can quote a secret."""
+    while isinstance(bug, BaseExceptionGroup):
+        bug = bug.exceptions[0]
+    places = [f"{PurePath(frame.f_code.co_filename).name}:{line}" for frame, line in walk_tb(bug.__traceback__)]
+    return TrainsleuthError("internal", exception=type(bug).__name__, place=" < ".join(reversed(places[-3:])))
 
 
 class PlatformError(TrainsleuthError):

@@ -59,14 +59,18 @@ class Matcher:
         self._entries = [(anchor, each) for each in (*own, *bundled_signatures()) for anchor in each.anchors]
         self._search = LiteralSearch([anchor for anchor, _ in self._entries])
         # Thousands of ranks print the same few lines.
-        self.match = lru_cache(maxsize=2048)(self._match)
+        self._remembered_match = lru_cache(maxsize=2048)(self._match)
 
     @property
     def fault_anchors(self) -> list[str]:
-        """A line without any of these matches nothing but noise."""
-        return [anchor for anchor, signature in self._entries if signature.role != "noise"]
+        """A line without any of these can change no verdict."""
+        return [anchor for anchor, signature in self._entries if signature.role != "noise" or signature.resolves]
 
-    def _match(self, text: str, frames: str = "") -> Match | None:
+    def match(self, text: str, frames: str = "") -> Match | None:
+        """`frames` are those of the traceback that the line ends, if it ends one."""
+        return (self._remembered_match if len(text) < 2000 else self._match)(text, frames)
+
+    def _match(self, text: str, frames: str) -> Match | None:
         candidates = [self._entries[index] for index in sorted(self._search.find(text.encode()))]
         for anchor, signature in sorted(candidates, key=self._precedence):
             if (groups := signature.confirm(text, frames)) is not None:

@@ -28,6 +28,7 @@ class Signature(Model):
     unless: str | None = None
     frames: str | None = None
     generic: bool = False
+    resolves: list[str] = []
     source: str = ""
     examples: list[str] = []
     near_misses: list[str] = []

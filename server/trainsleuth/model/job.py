@@ -42,6 +42,7 @@ class Pod(Model):
     phase: PodPhase = "unknown"
     status: str = ""
     sub_status: str | None = None
+    evicted: bool = False
     node: str | None = None
     exit_code: int | None = None
     created_at: datetime | None = None

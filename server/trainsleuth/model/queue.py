@@ -3,8 +3,8 @@
 from typing import Literal
 
 from trainsleuth.model.base import Model
+from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import ResourceName, Resources
-from trainsleuth.model.verdict import Gap
 
 CheckName = Literal["own_quota", "ancestor_quota", "user_limit", "queue_strategy"]
 Obstacle = Literal["full", "blocklist", "placement", "unhealthy", "cordoned", "other"]

@@ -9,6 +9,8 @@ class Event(Model):
     time: datetime | None = None
     message: str
     pod: str | None = None
+    # The step of starting up that the pod began with this event.
+    step: str | None = None
 
 
 class Events(Model):

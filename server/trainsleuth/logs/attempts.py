@@ -1,0 +1,106 @@
+"""Splits one log into attempts.
+
+torchrun restarts its workers without a word, and several nodes can share one file, so a launcher's failure line alone
+is no boundary. What follows such a line is held back until the log shows which attempt it belongs to.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from trainsleuth.logs.digest import Attempt, Exit, Finding, Position, Strength
+from trainsleuth.logs.findings import STEPS_TO_SURVIVE, FindingSet
+from trainsleuth.logs.lines import NOBODY, Speaker
+from trainsleuth.logs.training import TrainingRecord
+
+_KEPT_ATTEMPTS = 8
+_KEPT_EXITS = 20_000
+
+
+@dataclass
+class _Open:
+    attempt: Attempt = field(default_factory=Attempt)
+    findings: FindingSet = field(default_factory=FindingSet)
+    training: TrainingRecord = field(default_factory=TrainingRecord)
+    dead: set[Speaker] = field(default_factory=set)
+
+
+class AttemptLog:
+    def __init__(self) -> None:
+        self.count = 1
+        self._closed: deque[Attempt] = deque(maxlen=_KEPT_ATTEMPTS)
+        self._open = _Open()
+        self._held = FindingSet()
+        # Where a launcher last reported a failure, and which launchers have.
+        self._failed_at: Position | None = None
+        self._failed_launchers: set[str] = set()
+
+    @property
+    def current(self) -> Attempt:
+        return self._open.attempt
+
+    @property
+    def training(self) -> TrainingRecord:
+        return self._open.training
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._open.dead or self.current.exits)
+
+    def add_finding(self, finding: Finding) -> None:
+        if finding.strength == Strength.FATAL:
+            if self._failed_at and not self.current.gave_up and finding.speakers & (self._open.dead - {NOBODY}):
+                self.begin_next()
+            self._open.dead |= finding.speakers
+        (self._held if self._failed_at else self._open.findings).add(finding)
+
+    def remove_findings(self, resolved: Callable[[Finding], bool]) -> None:
+        self._open.findings.remove(resolved)
+
+    def add_exit(self, ended: Exit) -> None:
+        if len(self.current.exits) < _KEPT_EXITS:
+            self.current.exits.append(ended)
+
+    def launcher_failed(self, launcher: str | None, position: Position) -> None:
+        """`launcher` is its process id, if the line has one: a launcher fails once in an attempt."""
+        if launcher in self._failed_launchers and not self.current.gave_up:
+            ended = self.current.exits.pop()
+            self.begin_next()
+            self.add_exit(ended)
+        self._release_held()
+        self._failed_at = position
+        if launcher:
+            self._failed_launchers.add(launcher)
+
+    def launcher_gave_up(self) -> None:
+        self.current.gave_up = True
+        self._release_held()
+
+    def restarts_with_step(self, goes_back: bool, position: Position) -> bool:
+        """Whether a training step shows that the workers were started again."""
+        if goes_back and self.has_failed:
+            return True
+        return self._failed_at is not None and position.steps - self._failed_at.steps >= STEPS_TO_SURVIVE
+
+    def begin_next(self, end: Position | None = None) -> None:
+        self._closed.append(self._seal(self._failed_at or end or Position()))
+        self.count += 1
+        self._open = _Open(findings=self._held)
+        self._held, self._failed_at = FindingSet(), None
+        self._failed_launchers.clear()
+
+    def close(self, end: Position) -> list[Attempt]:
+        self._release_held()
+        return [*self._closed, self._seal(end)]
+
+    def _release_held(self) -> None:
+        for finding in self._held.findings:
+            self._open.findings.add(finding)
+        self._held = FindingSet()
+
+    def _seal(self, end: Position) -> Attempt:
+        attempt = self.current
+        attempt.findings = self._open.findings.findings
+        attempt.series, attempt.divergences = self.training.series, self.training.divergences
+        attempt.end = end
+        return attempt

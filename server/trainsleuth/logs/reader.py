@@ -1,0 +1,189 @@
+"""Reads the lines of one pod's log and builds its digest."""
+
+import re
+from collections import deque
+from dataclasses import replace
+from typing import Literal
+
+from trainsleuth.catalog.matcher import Match, Matcher
+from trainsleuth.logs.attempts import AttemptLog
+from trainsleuth.logs.collectives import note_collective
+from trainsleuth.logs.digest import Digest, Finding, Position, Quote, Sample, Source, Strength
+from trainsleuth.logs.launchers import LauncherReader, News
+from trainsleuth.logs.levels import Level, level_of
+from trainsleuth.logs.lines import NOBODY, Line, Speaker
+from trainsleuth.logs.milestones import MilestoneReader
+from trainsleuth.logs.progress import parse_progress
+from trainsleuth.logs.quoting import quote
+from trainsleuth.logs.tracebacks import TracebackReader
+
+_TAIL_LINES = 20
+# Output that a dying process prints in bulk, and which is no sign that the job went on.
+_DEBRIS = re.compile(r"\s*$|\s*(?:frame )?#\d+[: ]|\s*@ +0x|.{0,80}(?:NCCL INFO|\] \[ ?\d+\] /)|\s*[-=*]{5,}")
+_SYSTEM_LOG = re.compile(
+    r"\[ *\d+\.\d{6}\] |\[\w{3} \w{3} +\d+ [\d:]{8} \d{4}\] |(?:\w{3} +\d+ [\d:]{8} )?\S+ kernel: "
+)
+_EVENT_OBJECT = re.compile(r"\spod/\S+")
+_LAUNCHER_PID = re.compile(r"E\d{4} [\d:.]+ (\d+) ")
+# A line of a private key has nothing that redaction could recognise it by.
+_ENCODED = re.compile(r"\s*[A-Za-z0-9+/=]{16,}\s*$")
+
+# "continued": the lines after it matter too. "routine": its repeats can be passed over.
+Outcome = Literal["continued", "noted", "routine"]
+
+
+class LogReader:
+    def __init__(self, source: Source, matcher: Matcher) -> None:
+        self._source = source
+        self._matcher = matcher
+        self._attempts = AttemptLog()
+        self._tracebacks = TracebackReader(matcher, self._attempts.add_finding)
+        self._launcher = LauncherReader(self._attempts.add_exit)
+        self._milestones = MilestoneReader()
+        self._tail: deque[Quote] = deque(maxlen=_TAIL_LINES)
+        self._line = self._steps = self._ordinary = self._skipped = 0
+        self._step: int | None = None
+        self._stamp: str | None = None
+        self._last_line_stamp: str | None = None
+        self._is_system_log = False
+
+    def read(self, line: Line, skipped: int) -> Outcome:
+        """`skipped` counts the lines passed over so far."""
+        self._line, self._skipped, self._last_line_stamp = line.number, skipped, line.stamp
+        self._stamp = line.stamp or self._stamp
+        speaker = line.speaker
+        if speaker.rank is not None and speaker.local_rank is not None:
+            self._launcher.note_offset(speaker.rank - speaker.local_rank)
+        note_collective(line, self._attempts.current.collectives)
+        if news := self._launcher.read(line, self._position):
+            self._follow_launcher(news, line)
+            return "continued"
+        if speaker is NOBODY and self._launcher.table_rank is not None and line.body.startswith("  "):
+            line.speaker = Speaker(rank=self._launcher.table_rank)
+        if self._tracebacks.read(line, self._position):
+            return "continued"
+        return self._read_message(line)
+
+    def digest(self) -> Digest:
+        self._tracebacks.close_all()
+        self._attempts.current.resumed = self._milestones.resumed
+        return Digest(
+            source=self._source,
+            attempts=self._attempts.close(self._position()),
+            attempt_count=self._attempts.count,
+            rank_offset=self._launcher.rank_offset,
+            has_launcher=self._launcher.is_present,
+            has_torchrun=self._launcher.is_torchrun,
+            has_root_cause=self._launcher.has_root_cause,
+            merges_nodes=self._launcher.merges_nodes,
+            is_system_log=self._is_system_log,
+            checkpoint=self._milestones.checkpoint,
+            unfinished_checkpoint=self._milestones.unfinished_checkpoint,
+            activity=self._milestones.activity,
+            activity_quote=self._milestones.activity_quote,
+            tail=list(self._tail),
+            last_stamp=self._last_line_stamp,
+        )
+
+    def _position(self) -> Position:
+        return Position(self._line, self._steps, self._ordinary + self._skipped, self._stamp)
+
+    def _read_message(self, line: Line) -> Outcome:
+        sample = parse_progress(line)
+        if sample:
+            self._follow_progress(line, sample)
+        match = self._matcher.match(line.message)
+        if match and match.signature.resolves:
+            self._attempts.remove_findings(lambda finding: _resolves(match, line, finding))
+        if match.signature.role == "noise" if match else sample:
+            self._ordinary += 1
+            return "routine"
+        self._is_system_log = self._is_system_log or bool(_SYSTEM_LOG.match(line.body))
+        finding = self._finding(line, match, level_of(line.message))
+        if finding:
+            self._attempts.add_finding(finding)
+        if not (finding and match) and not _DEBRIS.match(line.body) and not _ENCODED.match(line.body):
+            self._ordinary += finding is None
+            self._tail.append(quote(line))
+        if finding:
+            return "noted" if finding.strength >= Strength.ERROR else "routine"
+        activity = self._milestones.read(line, self._step)
+        if activity == "finished":
+            self._attempts.current.finished = self._position()
+        return "noted" if activity else "routine"
+
+    def _finding(self, line: Line, match: Match | None, level: Level) -> Finding | None:
+        if match is None and level != "error":
+            return None
+        position = self._position()
+        groups = match.groups if match else {}
+        rank = int(groups["rank"]) if groups.get("rank", "").isdecimal() else None
+        speaker = line.speaker
+        if speaker.rank is None and (rank := line.stated_rank() if rank is None else rank) is not None:
+            speaker = replace(speaker, rank=rank)
+        if match is None:
+            # An error that no signature knows is no cause, but it rules out "no fault".
+            return Finding("unknown", "symptom", Strength.HINT, quote(line), position, position, {speaker})
+        strength = _strength(match.signature.generic, level)
+        if strength is None:
+            return None
+        return Finding(
+            cause=match.signature.cause or "unknown",
+            role=match.signature.role,
+            strength=strength,
+            quote=quote(line, match.anchor),
+            first=position,
+            last=position,
+            speakers={speaker},
+            stamped=line.stamp is not None,
+            generic=match.signature.generic,
+            blamed_rank=int(groups["culprit"]) if groups.get("culprit", "").isdecimal() else None,
+            node=groups.get("node"),
+        )
+
+    def _follow_progress(self, line: Line, sample: Sample) -> None:
+        self._tracebacks.close_finished()
+        if sample.step is None or sample.step != self._step:
+            self._steps += 1
+        if self._attempts.has_failed:
+            goes_back = self._attempts.training.goes_back(line, sample)
+            if self._attempts.restarts_with_step(goes_back, self._position()):
+                self._begin_attempt()
+        self._step = self._step if sample.step is None else sample.step
+        self._attempts.training.add(line, sample, self._position)
+        self._attempts.current.finished = None
+        self._milestones.note_step(line, sample.step)
+
+    def _follow_launcher(self, news: News, line: Line) -> None:
+        if news in ("detail", "closed"):
+            self._attempts.current.closed_by_launcher += news == "closed"
+            return
+        self._tracebacks.close_all()
+        if news == "failed":
+            launcher = _LAUNCHER_PID.match(line.message)
+            self._attempts.launcher_failed(launcher[1] if launcher else None, self._position())
+            self._milestones.end_attempt()
+        elif news == "gave_up":
+            self._attempts.launcher_gave_up()
+        elif self._attempts.has_failed:
+            self._begin_attempt()
+
+    def _begin_attempt(self) -> None:
+        self._attempts.begin_next(self._position())
+        self._launcher.forget_processes()
+
+
+def _resolves(match: Match, line: Line, finding: Finding) -> bool:
+    """In a listing of several pods' events, one pod's success says nothing about another."""
+    text = finding.quote.text
+    pods = _EVENT_OBJECT.findall(text)
+    same_pod = pods == _EVENT_OBJECT.findall(line.text) and (not pods or finding.count == 1)
+    return finding.cause in match.signature.resolves and same_pod and match.groups.get("subject", "") in text
+
+
+def _strength(generic: bool, level: Level) -> Strength | None:
+    if level == "error":
+        return Strength.ERROR
+    if level == "plain":
+        return Strength.HINT if generic else Strength.ERROR
+    return None if generic and level == "info" else Strength.WARNING

@@ -1,0 +1,107 @@
+"""What the fact tools return. Keys can be added; none is ever renamed or removed."""
+
+from datetime import datetime
+
+from trainsleuth.model.base import Model, Phrase
+from trainsleuth.model.gap import Gap
+from trainsleuth.model.job import Links, Phase, Restarts, Role
+from trainsleuth.model.setup import Setup
+from trainsleuth.model.telemetry import Event, SanityCheck
+from trainsleuth.model.verdict import QueueFindings
+
+
+class Result(Model):
+    notes: list[Phrase] = []
+    # Long lines were cut, or long lists were.
+    shortened: bool = False
+
+
+class JobRow(Model):
+    job_id: str
+    name: str
+    status: str
+    phase: Phase
+    user: str | None
+    gpus: float | None
+    created_at: datetime | None
+
+
+class PodRow(Model):
+    pod_id: str
+    role: str
+    status: str
+    sub_status: str | None
+    node: str | None
+    exit_code: int | None
+
+
+class JobResult(JobRow, Result):
+    platform: str
+    region: str | None
+    workspace: str | None
+    reason_code: str | None
+    reason_message: str | None
+    running_at: datetime | None
+    finished_at: datetime | None
+    quota_id: str | None
+    preemptible: bool
+    sanity_check_enabled: bool
+    roles: list[Role]
+    restarts: Restarts
+    pod_counts: dict[str, int]
+    pods: list[PodRow]
+    links: Links | None
+
+
+class JobsResult(Result):
+    total: int | None
+    jobs: list[JobRow]
+
+
+class EventsResult(Result):
+    job_id: str
+    pod_id: str | None = None
+    events: list[Event]
+    truncated: bool
+
+
+class LogsResult(Result):
+    job_id: str
+    pod_id: str
+    lines: list[str]
+    truncated: bool
+
+
+class SanityResult(Result):
+    job_id: str
+    enabled: bool
+    checks: list[SanityCheck]
+
+
+class QuotaResult(Result):
+    job_id: str
+    status: str
+    cause: str
+    summary: Phrase
+    queue: QueueFindings
+    gaps: list[Gap]
+
+
+class SetupResult(Result):
+    version: str
+    # Some platform can be read.
+    ready: bool
+    platforms: list[Setup]
+
+
+class Violation(Model):
+    rule: str
+    line: int | None = None
+    words: str = ""
+    message: Phrase
+
+
+class ValidationResult(Result):
+    valid: bool
+    rules_applied: list[str]
+    violations: list[Violation]

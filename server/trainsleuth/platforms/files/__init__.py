@@ -1,0 +1,1 @@
+"""Logs in local files, folders and standard input."""

@@ -1,0 +1,109 @@
+"""Finds the log files below the given paths, and reads pod, rank and attempt from their names."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from trainsleuth import limits
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.logs.digest import Source
+
+STANDARD_INPUT = "-"
+
+# What lies beside the logs in an output folder: source code, documents and configuration quote error messages too.
+_NOT_A_LOG = re.compile(
+    r"^\.|\.(?:pyc?|sh|md|rst|ipynb|ya?ml|toml|cfg|ini|env|pem|key|c|cc|cpp|cu|h|html|csv"
+    r"|pth?|bin|ckpt|safetensors|distcp|np[yz]|pkl|parquet|arrow|so|png|jpg|pdf)$",
+    re.IGNORECASE,
+)
+_TORCHRUN_FOLDER = re.compile(r"(?:(?P<above>.*)/)?attempt_(?P<attempt>\d{1,6})/(?P<local_rank>\d{1,4})/[^/]+")
+_RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local_)(?<!node_)rank[-_.]?(\d{1,7})", re.IGNORECASE)
+_LOG_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|gz))+$")
+
+
+@dataclass(frozen=True)
+class LogFile:
+    source: Source
+    # None for standard input.
+    path: Path | None
+
+
+def find_logs(
+    paths: Sequence[str], allowed: Sequence[Path] | None = None
+) -> tuple[list[LogFile], list[TrainsleuthError]]:
+    """The files to read, and why others will not be. With `allowed`, nothing outside those folders is touched."""
+    found: dict[Path | None, str] = {}
+    problems: list[TrainsleuthError] = []
+    for given in paths:
+        if given == STANDARD_INPUT and allowed is None:
+            found[None] = "stdin"
+            continue
+        for name, path in _files_at(given, allowed, problems):
+            found.setdefault(path, name if len(paths) == 1 or name == path.name else f"{Path(given).name}/{name}")
+            if len(found) > limits.LOG_FILES:
+                raise TrainsleuthError("too_many_files", limit=limits.LOG_FILES)
+    names = Counter(found.values())
+    found = {path: f"{path.parent.name}/{name}" if path and names[name] > 1 else name for path, name in found.items()}
+    launchers = {match["above"] or "" for name in found.values() if (match := _TORCHRUN_FOLDER.fullmatch(name))}
+    siblings = Counter(PurePosixPath(folder).parent.name for folder in launchers)
+    files = [LogFile(_source(name, siblings), path) for path, name in found.items()]
+    if len(files) == 1:
+        files = [replace(files[0], source=replace(files[0].source, pod=None))]
+    return files, problems
+
+
+def _files_at(
+    given: str, allowed: Sequence[Path] | None, problems: list[TrainsleuthError]
+) -> Iterator[tuple[str, Path]]:
+    if "\0" in given:
+        problems.append(TrainsleuthError("no_such_file", path=given))
+        return
+    root = Path(os.path.expanduser(given))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+    if allowed:
+        root = next((folder / root for folder in allowed if os.path.lexists(folder / root)), allowed[0] / root)
+    is_folder = _is_allowed(root, allowed) and os.path.isdir(root)  # noqa: PTH112 - this one never raises
+    candidates = _walk(root, problems) if is_folder else [(root.name, root)]
+    found_any = False
+    for name, path in candidates:
+        found_any = True
+        if not _is_allowed(path, allowed):
+            folders = ", ".join(map(str, allowed or []))
+            problems.append(TrainsleuthError("outside_log_folders", path=name if is_folder else given, folders=folders))
+        elif (is_folder or allowed is not None) and os.path.exists(path) and not path.is_file():  # noqa: PTH110
+            # Opening a pipe would wait for ever.
+            problems.append(TrainsleuthError("not_a_file", path=name))
+        else:
+            yield name, path
+    if not found_any:
+        problems.append(TrainsleuthError("empty_folder", path=given))
+
+
+def _is_allowed(path: Path, allowed: Sequence[Path] | None) -> bool:
+    return allowed is None or any(Path(os.path.realpath(path)).is_relative_to(folder.resolve()) for folder in allowed)
+
+
+def _walk(root: Path, problems: list[TrainsleuthError]) -> Iterator[tuple[str, Path]]:
+    def note(error: OSError) -> None:
+        problems.append(TrainsleuthError("unreadable_file", path=error.filename, problem=error.strerror))
+
+    for folder, subfolders, names in os.walk(root, onerror=note):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if not _NOT_A_LOG.search(name):
+                yield path.relative_to(root).as_posix(), path
+
+
+def _source(name: str, launchers_in: Counter[str]) -> Source:
+    if torchrun := _TORCHRUN_FOLDER.fullmatch(name):
+        # Each launcher makes a folder with a random name. A folder that holds just one is named for its pod.
+        launcher = PurePosixPath(torchrun["above"] or "torchrun")
+        pod = (
+            launcher.parent.name if launcher.parent.name and launchers_in[launcher.parent.name] == 1 else launcher.name
+        )
+        return Source(name, pod=pod, local_rank=int(torchrun["local_rank"]), attempt=int(torchrun["attempt"]))
+    rank = _RANK_IN_NAME.search(name)
+    return Source(name, pod=_LOG_SUFFIXES.sub("", name) or name, rank=int(rank[1]) if rank else None)

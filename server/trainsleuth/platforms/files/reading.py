@@ -1,0 +1,74 @@
+"""Streams one log file into the scanner."""
+
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from io import BufferedIOBase
+from typing import cast
+
+import webencodings
+
+from trainsleuth.catalog.matcher import Matcher
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.logs.digest import Digest
+from trainsleuth.logs.scanner import digest_log
+from trainsleuth.platforms.files.discovery import LogFile
+
+_BLOCK_BYTES = 1024 * 1024
+_SNIFFED_CHARS = 4096
+
+
+def read_log(file: LogFile, matcher: Matcher) -> tuple[list[Digest], TrainsleuthError | None]:
+    """What could be read, and what was wrong with the file. A file that breaks off gives both."""
+    stream = _TextStream(file)
+    digests = digest_log(file.source, stream, matcher)
+    if not stream.has_text:
+        return [], stream.problem or TrainsleuthError("empty_file", path=file.source.name)
+    for digest in digests:
+        digest.source = replace(digest.source, ends_early=stream.problem is not None)
+    return digests, stream.problem
+
+
+class _TextStream:
+    """A file's text, up to where reading fails."""
+
+    def __init__(self, file: LogFile) -> None:
+        self._file = file
+        self.has_text = False
+        self.problem: TrainsleuthError | None = None
+
+    def __iter__(self) -> Iterator[str]:
+        pieces, _ = webencodings.iter_decode(self._blocks(), "utf-8")
+        for piece in pieces:
+            if not self.has_text and _is_binary(piece[:_SNIFFED_CHARS]):
+                self.problem = TrainsleuthError("binary_file", path=self._file.source.name)
+                return
+            self.has_text = self.has_text or not piece.isspace()
+            yield piece
+
+    def _blocks(self) -> Iterator[bytes]:
+        name = self._file.source.name
+        try:
+            with self._open() as stream:
+                # read1 hands over what a gzip file holds before its damage; read would drop it.
+                yield from iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+        except FileNotFoundError:
+            self.problem = TrainsleuthError("no_such_file", path=str(self._file.path))
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.problem = TrainsleuthError("damaged_gzip", path=name)
+        except OSError as error:
+            self.problem = TrainsleuthError("unreadable_file", path=name, problem=error.strerror)
+
+    def _open(self) -> AbstractContextManager[BufferedIOBase]:
+        path = self._file.path
+        if path is None:
+            return nullcontext(cast(BufferedIOBase, sys.stdin.buffer))
+        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _is_binary(head: str) -> bool:
+    """A crash or a rotation leaves runs of NUL in a real log; binary data has them scattered."""
+    return sum(bool(part) for part in head.split("\0")) > 4 or head.startswith("\x1f\ufffd")
