@@ -108,7 +108,7 @@ def redact(text: str) -> str:
 def redact_data(value: Any, known: Sequence[str] = ()) -> Any:
     """Redacts every string of a JSON-like tree. The `known` values are removed too, whatever they look like."""
     if isinstance(value, str):
-        return _redact_plain(strip_controls(value), known)
+        return _redact_plain(_without_controls(value), known)
     if isinstance(value, dict):
         return {
             key: REDACTED if _is_secret_field(key, item) else redact_data(item, known) for key, item in value.items()
@@ -117,8 +117,13 @@ def redact_data(value: Any, known: Sequence[str] = ()) -> Any:
         return value
     if value and all(isinstance(item, str) for item in value):
         # Log lines are read as one text, which is quicker and shows a key block whole. Stripped text has no NUL.
-        return _redact_plain("\n\0".join(map(strip_controls, value)), known).split("\n\0")
+        return _redact_plain("\n\0".join(map(_without_controls, value)), known).split("\n\0")
     return [redact_data(item, known) for item in value]
+
+
+def _without_controls(text: str) -> str:
+    """A carriage return parts a progress bar's redrawings, which would otherwise run together."""
+    return strip_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _redact_plain(text: str, known: Sequence[str]) -> str:

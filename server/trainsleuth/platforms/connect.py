@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from trainsleuth.errors import TrainsleuthError
@@ -17,6 +18,7 @@ PLATFORMS = ("pai",)
 async def connect(
     target: Target,
     *,
+    defaults: Target | None = None,
     recorder: Recorder | None = None,
     replay: Sequence[Recording] = (),
     now: datetime | None = None,
@@ -24,11 +26,13 @@ async def connect(
     """Raises `TrainsleuthError` for a target that makes no sense, or that no recording in `replay` holds.
 
     Missing credentials or region are raised by the first request instead, so that `check_setup` can report them.
-    A replay runs on its recording's clock, whatever `now` is.
+    `defaults` fill what neither the target nor its URL says. A replay runs on its recording's clock, whatever `now` is.
     """
-    if target.platform:
-        _require_known(target.platform)
-    target = pai.parse_target(target)
+    defaults = defaults or Target()
+    if platform_name := target.platform or defaults.platform:
+        _require_known(platform_name)
+    given = {name: value for name, value in asdict(pai.parse_target(target)).items() if value}
+    target = replace(pai.parse_target(defaults), **given)
     if replay:
         recording = _choose(replay, target.job_id)
         _require_known(recording.target.platform)

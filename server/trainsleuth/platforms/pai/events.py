@@ -10,6 +10,7 @@ from trainsleuth.platforms.pai.values import moment
 
 _USUAL_OFFSET = timedelta(hours=8)
 _OPENING = timedelta(minutes=5)
+_STEP = re.compile(r"pod sub status changed from \w* to (\w+)")
 _PREFIX = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(Z|[+-]\d\d:\d\d)?\s+", re.ASCII)
 
 
@@ -49,4 +50,6 @@ def _event(line: str, offset: timedelta, window: Window, pod: str | None) -> Eve
     if not prefix[2]:
         time -= offset
     # The server chose the event by this window, so a time outside it shows that the offset is wrong.
-    return Event(time=time if window.start <= time <= window.end else None, message=line[prefix.end() :], pod=pod)
+    time = time if window.start <= time <= window.end else None
+    step = _STEP.search(line)
+    return Event(time=time, message=line[prefix.end() :], pod=pod, step=step[1] if step else None)

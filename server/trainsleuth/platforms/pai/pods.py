@@ -86,6 +86,7 @@ def _pod(wire: PodIncarnation, current: PodItem, seat: _Seat, rank: int | None) 
         phase=_PHASES.get(wire.Status, "unknown"),
         status=wire.Status,
         sub_status=wire.SubStatus or None,
+        evicted=wire.SubStatus.lower() in ("evicted", "preempted"),
         node=wire.NodeName or None,
         created_at=moment(wire.GmtCreateTime),
         started_at=moment(wire.GmtStartTime),

@@ -1,0 +1,32 @@
+"""The verdict on logs alone, with no platform to say how the job stands."""
+
+from collections.abc import Sequence
+
+from trainsleuth.diagnosis.logs.analysis import analyse_logs
+from trainsleuth.diagnosis.logs.clues import pod_of
+from trainsleuth.logs.digest import Digest
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.gap import Gap
+from trainsleuth.model.verdict import Coverage, Verdict
+
+# An empty log was read, and a binary file is no log. After any other gap, a pod's words may be missing.
+_HARMLESS_GAPS = ("empty_file", "binary_file", "empty_folder")
+
+
+def diagnose_files(digests: Sequence[Digest], gaps: list[Gap]) -> Verdict:
+    unread = {gap.source for gap in gaps if gap.kind not in _HARMLESS_GAPS} - {each.source.name for each in digests}
+    analysis = analyse_logs(digests, all_pods_read=not unread)
+    conclusion = analysis.conclusion
+    if conclusion.cause == "none" and analysis.last_activity:
+        conclusion.evidence = [analysis.last_activity]
+        if analysis.progress and analysis.progress.last_activity != "finished":
+            conclusion.notes.append(Phrase("note.ends_quietly", activity=analysis.progress.last_activity))
+    pods = {pod_of(digest) for digest in digests}
+    coverage = Coverage(
+        pods=len(pods) + len(unread),
+        pods_read=len(pods),
+        pods_truncated=len({pod_of(digest) for digest in digests if digest.source.ends_early}),
+        gaps=gaps,
+    )
+    still_runs = conclusion.cause in ("none", "runtime.straggler")
+    return conclusion.verdict(scenario="health" if still_runs else "failure", coverage=coverage, **analysis.details)

@@ -1,0 +1,137 @@
+"""How a job is doing, or how it did."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from trainsleuth.diagnosis import dimensions
+from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
+from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
+from trainsleuth.diagnosis.failure import failure_conclusion, failure_wants
+from trainsleuth.diagnosis.logs.hangs import ranks_behind
+from trainsleuth.diagnosis.logs.speed import leading_series
+from trainsleuth.diagnosis.messages import sanity_conclusion
+from trainsleuth.diagnosis.silence import Silence, measure_silence
+from trainsleuth.diagnosis.timeline import timeline
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.telemetry import PodUtilisation
+from trainsleuth.model.verdict import Culprit, HealthFindings, Utilisation
+
+_STEPS_FOR_A_TREND = 20
+_LOWEST_PODS = 3
+# Faults that a job runs on with.
+_CHRONIC = ("runtime.numerics", "runtime.straggler")
+_SLOW_WORK = ("checkpoint", "evaluation", "compilation", "loading")
+
+
+def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
+    job, logs = dossier.job, dossier.log_analysis
+    silence, wants = measure_silence(dossier) if job.phase == "running" else (None, [])
+    causes = dimensions.restart_causes(dossier)
+    findings = HealthFindings(
+        dimensions=[
+            dimensions.rate_throughput(dossier),
+            dimensions.rate_hang(dossier, silence),
+            dimensions.rate_hardware(dossier),
+            dimensions.rate_restarts(job.restarts, causes),
+        ],
+        restarts=job.restarts.count,
+        restart_budget=job.restarts.budget,
+        restart_budget_source=job.restarts.budget_source,
+        restart_causes=causes,
+        silent_seconds=silence.seconds if silence else None,
+        utilisation=_utilisation(dossier.utilisation or []),
+    )
+    conclusion = failure_conclusion(dossier) if job.phase == "failed" else _conclude(dossier, findings, silence)
+    if utilisation and dossier.utilisation is not None and findings.utilisation is None:
+        conclusion.notes.append(Phrase("note.no_utilisation"))
+    verdict = dossier.verdict(
+        conclusion,
+        scenario="health",
+        timeline=timeline(job),
+        health=findings,
+        progress=logs.progress,
+        earlier_errors=[] if causes else logs.earlier_errors,
+    )
+    wants += failure_wants(dossier, conclusion) if job.phase == "failed" else _wants(dossier)
+    return Assessment(verdict, [*wants, Want("utilisation")] if utilisation else wants)
+
+
+def _wants(dossier: Dossier) -> list[Want]:
+    wants = [*dossier.want_logs(), *([Want("sanity_checks")] if dossier.job.sanity_check_enabled else [])]
+    if dossier.job.restarts.count and not dossier.job.restarts.records:
+        wants.append(Want("job_events"))
+    leading = leading_series(dossier.digests)
+    if leading is None:
+        short = [*dossier.digests[:1], *dossier.digests[-1:]]
+    else:
+        short = [leading[0]] if leading[1].count < _STEPS_FOR_A_TREND else []
+    pods = [digest.source.pod for digest in short if digest.source.starts_late and digest.source.pod]
+    return wants + dossier.want_more_of(pods + dossier.log_analysis.pods_to_read_deeper)
+
+
+def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | None) -> Conclusion:
+    logs = dossier.log_analysis
+    throughput, hang, hardware, restarts = findings.dimensions
+    logged = replace(logs.conclusion, notes=list(logs.conclusion.notes))
+    # An error counts only if something shows that it stopped the job.
+    stopped = dossier.job.phase != "succeeded" and (logs.crashed or hang.rating == "bad")
+    if hardware.rating == "bad":
+        return sanity_conclusion(dossier) or logged
+    if stopped and logged.cause not in ("none", "unknown", *_CHRONIC):
+        return logged
+    if hang.rating == "bad":
+        return _stalled(dossier, silence)
+    if logged.cause in _CHRONIC:
+        return logged
+    if restarts.rating == "bad":
+        return _restarting(findings)
+    evidence = [logs.last_activity] if logs.last_activity else []
+    if throughput.rating == "bad":
+        steps = [Phrase("step.time_each_rank"), Phrase("step.check_utilisation")]
+        return Conclusion(
+            "unknown", "symptom", evidence, summary=Phrase("summary.slowdown", trend=logs.trend), steps=steps
+        )
+    if dossier.job.phase == "running" and hang.rating == "not_rated":
+        return Conclusion("unknown", "symptom", summary=Phrase("summary.unrated"), steps=[Phrase("step.check_setup")])
+    warned = [dimension.name for dimension in findings.dimensions if dimension.rating == "warning"]
+    steps = [Phrase(f"step.watch_{name}") for name in warned]
+    return Conclusion("none", "inferred", evidence, summary=Phrase("summary.healthy", warned=warned), steps=steps)
+
+
+def _stalled(dossier: Dossier, silence: Silence | None) -> Conclusion:
+    logs = dossier.log_analysis
+    evidence = [logs.last_activity] if logs.last_activity else []
+    explained = logs.progress is not None and logs.progress.last_activity in _SLOW_WORK
+    summary = Phrase("summary.stalled", silence=silence, explained=explained)
+    conclusion = Conclusion("runtime.stalled", "symptom" if explained else "inferred", evidence, summary=summary)
+    behind = ranks_behind(dossier.digests)
+    if len(behind) == 1 and len(dossier.digests) == len(dossier.training_pods):
+        rank = behind.pop()
+        pod = next(d.source.pod for d in dossier.digests if any(series.rank == rank for series in d.latest.series))
+        conclusion.culprit = Culprit(rank=rank, pod=pod)
+        conclusion.notes.append(Phrase("note.rank_behind", rank=rank))
+    return conclusion
+
+
+def _restarting(findings: HealthFindings) -> Conclusion:
+    summary = Phrase("summary.restarting", count=findings.restarts, budget=findings.restart_budget)
+    commonest = findings.restart_causes[0] if findings.restart_causes else None
+    if commonest is None or commonest.cause == "unknown":
+        return Conclusion("unknown", "symptom", summary=summary)
+    culprit = Culprit(node=commonest.nodes[0]) if len(commonest.nodes) == 1 and commonest.count > 1 else None
+    return Conclusion(
+        commonest.cause, "inferred", [cite_text("restart record", commonest.text)], culprit, summary=summary
+    )
+
+
+def _utilisation(pods: list[PodUtilisation]) -> Utilisation | None:
+    measured = sorted((pod for pod in pods if pod.gpu is not None), key=lambda pod: pod.gpu or 0)
+    memory = [pod.gpu_memory for pod in pods if pod.gpu_memory is not None]
+    if not measured and not memory:
+        return None
+    return Utilisation(
+        pods=max(len(measured), len(memory)),
+        gpu=round(fmean(pod.gpu or 0 for pod in measured), 1) if measured else None,
+        gpu_memory=round(fmean(memory), 1) if memory else None,
+        lowest=measured[:_LOWEST_PODS] if len(measured) > 1 else [],
+    )

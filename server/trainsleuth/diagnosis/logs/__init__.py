@@ -1,0 +1,1 @@
+"""Compares the digests of all pods to find where a fault started."""

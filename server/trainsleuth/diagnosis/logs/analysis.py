@@ -1,0 +1,157 @@
+"""From the digests of a job's logs to the cause and the culprit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainsleuth.diagnosis.conclusion import Conclusion, cite
+from trainsleuth.diagnosis.logs import speed
+from trainsleuth.diagnosis.logs.clues import Clue, pod_of
+from trainsleuth.diagnosis.logs.comparison import distinctive_lines, fold_ranks
+from trainsleuth.diagnosis.logs.exits import join_exits
+from trainsleuth.diagnosis.logs.origins import divergence, explain_origin
+from trainsleuth.diagnosis.logs.precedence import first_origin
+from trainsleuth.diagnosis.logs.resumption import summarise_progress
+from trainsleuth.diagnosis.logs.survival import Sorted, place, sort_findings
+from trainsleuth.diagnosis.logs.symptoms import explain_symptoms
+from trainsleuth.diagnosis.logs.topology import Topology
+from trainsleuth.logs.digest import Digest, Strength
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.verdict import Culprit, EarlierError, Evidence, Progress, RankGroup
+
+_EARLIER_ERRORS = 3
+
+
+@dataclass
+class LogAnalysis:
+    conclusion: Conclusion
+    groups: list[RankGroup]
+    distinctive_lines: list[Evidence]
+    earlier_errors: list[EarlierError]
+    progress: Progress | None
+    trend: speed.Trend | None
+    # The line that shows what the job was last doing.
+    last_activity: Evidence | None
+    # A process is known to have ended.
+    crashed: bool
+    # Pods whose truncated log may hide the first error, the most promising first.
+    pods_to_read_deeper: list[str]
+
+    @property
+    def details(self) -> dict[str, object]:
+        """The keys of a verdict that come from logs alone."""
+        return {
+            "groups": self.groups,
+            "distinctive_lines": self.distinctive_lines,
+            "earlier_errors": self.earlier_errors,
+            "progress": self.progress,
+        }
+
+
+def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> LogAnalysis:
+    topology = Topology(digests)
+    findings = sort_findings(digests, topology)
+    current = findings.current
+    clues = join_exits(findings.standing, [(digest, digest.latest) for digest in current], topology)
+    hiding = _pods_hiding_errors(current, clues)
+    all_read = all_pods_read and not hiding
+    trend = speed.trend(current)
+    conclusion = _conclude(clues, current, topology, all_read) or _without_errors(current, trend)
+    conclusion.culprit = _located(conclusion.culprit, topology)
+    leading = speed.leading_series(current)
+    speaker = leading[0] if leading else next((digest for digest in current if digest.activity_quote), None)
+    unexplained = conclusion.basis == "symptom" or (conclusion.cause, conclusion.basis) == (
+        "runtime.exception",
+        "inferred",
+    )
+    return LogAnalysis(
+        conclusion=conclusion,
+        groups=fold_ranks(clues),
+        distinctive_lines=distinctive_lines(current) if unexplained else [],
+        earlier_errors=_earlier_errors(findings, topology),
+        progress=summarise_progress(digests if len(current) == len(digests) else current),
+        trend=trend,
+        last_activity=cite(speaker.source.name, speaker.activity_quote) if speaker and speaker.activity_quote else None,
+        crashed=any(digest.latest.exits for digest in current)
+        or any(c.finding.strength == Strength.FATAL for c in clues),
+        pods_to_read_deeper=hiding,
+    )
+
+
+def _conclude(clues: list[Clue], digests: list[Digest], topology: Topology, all_read: bool) -> Conclusion | None:
+    origins = [clue for clue in clues if clue.finding.role == "origin"]
+    nan = divergence(digests)
+    origin = first_origin([*origins, nan] if nan else origins)
+    if origin:
+        return explain_origin(origin, [*clues, nan] if nan else clues, digests)
+    return explain_symptoms(clues, digests, topology, all_read=all_read)
+
+
+def _without_errors(digests: list[Digest], trend: speed.Trend | None) -> Conclusion:
+    if slow := speed.straggler(digests):
+        return slow
+    if trend and trend.is_marked:
+        summary, steps = Phrase("summary.slowdown", trend=trend), [Phrase("step.time_each_rank")]
+        return Conclusion("unknown", "symptom", [trend.evidence], summary=summary, steps=steps)
+    return Conclusion("none", "inferred")
+
+
+def _located(culprit: Culprit | None, topology: Topology) -> Culprit | None:
+    if culprit is None:
+        return None
+    pod = culprit.pod or (topology.pod_with(culprit.rank) if culprit.rank is not None else None)
+    logs = topology.pods.get(pod or "", [])
+    located = Culprit(
+        rank=culprit.rank,
+        # A file's name stands for a pod only among other files.
+        pod=pod if logs and logs[0].source.pod else None,
+        node=culprit.node or (topology.node_of(pod, culprit.rank) if pod else None),
+        local_rank=culprit.local_rank,
+    )
+    return located if located != Culprit() else None
+
+
+def _pods_hiding_errors(digests: list[Digest], clues: list[Clue]) -> list[str]:
+    """A truncated log that begins in the middle of the failure, so that an earlier error may lie above it, or that
+    lacks its end."""
+    spoke = {clue.pod for clue in clues if clue.cause != "unknown" and clue.exit_code is None}
+    first_clues: dict[int, Clue] = {}
+    for clue in sorted(clues, key=lambda clue: clue.line):
+        first_clues.setdefault(id(clue.digest), clue)
+    hiding = [
+        digest
+        for digest in digests
+        if digest.source.ends_early
+        or (digest.source.starts_late and (first := first_clues.get(id(digest))) and first.finding.first.steps == 0)
+    ]
+    # The process that failed first was ended by no one else, and its pod's launcher reacted before the others.
+    unexplained = {clue.pod for clue in clues if clue.exit_code is not None}
+
+    def promise(digest: Digest) -> tuple[bool, bool, str]:
+        exits = digest.latest.exits
+        return (
+            pod_of(digest) not in unexplained,
+            pod_of(digest) in spoke,
+            (exits[0].position.stamp if exits else None) or "~",
+        )
+
+    return [pod_of(digest) for digest in sorted(hiding, key=promise)]
+
+
+def _earlier_errors(findings: Sorted, topology: Topology) -> list[EarlierError]:
+    errors: list[EarlierError] = []
+    for number, attempts in sorted(findings.earlier_attempts.items()):
+        placed = [place(finding, digest, topology) for digest, attempt in attempts for finding in attempt.findings]
+        clues = join_exits(placed, attempts, topology)
+        named = [clue for clue in clues if clue.cause != "unknown"]
+        origin = first_origin([clue for clue in clues if clue.finding.role == "origin"])
+        if telling := origin or min(named, key=lambda clue: clue.exit_code is None, default=None):
+            errors.append(_earlier(telling, number))
+    survived = [c for c in findings.survived if c.finding.role == "origin" and c.finding.strength >= Strength.ERROR]
+    errors += [_earlier(clue, None) for clue in {clue.cause: clue for clue in survived}.values()]
+    # The first attempt's error often explains all that followed.
+    return errors if len(errors) <= _EARLIER_ERRORS else [errors[0], *errors[1 - _EARLIER_ERRORS :]]
+
+
+def _earlier(clue: Clue, attempt: int | None) -> EarlierError:
+    rank = min(clue.ranks) if len(clue.ranks) == 1 else None
+    return EarlierError(attempt=attempt, cause=clue.cause, rank=rank, evidence=clue.evidence())

@@ -1,0 +1,49 @@
+"""Chooses the analysis from the job's status, unless the caller chose one."""
+
+from trainsleuth.diagnosis.conclusion import Conclusion
+from trainsleuth.diagnosis.dossier import Assessment, Dossier
+from trainsleuth.diagnosis.failure import diagnose_failure
+from trainsleuth.diagnosis.health import diagnose_health
+from trainsleuth.diagnosis.queue import diagnose_queue
+from trainsleuth.diagnosis.starting import diagnose_start
+from trainsleuth.diagnosis.timeline import timeline, waited_seconds
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.job import Job, Phase
+from trainsleuth.model.verdict import Scenario
+
+_LONG_WAIT_SECONDS = 10 * 60
+_BY_PHASE: dict[Phase, Scenario] = {"queued": "queue", "running": "health", "succeeded": "health", "failed": "failure"}
+
+
+def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = False) -> Assessment:
+    phase = _phase(dossier.job)
+    match scenario or _BY_PHASE.get(phase):
+        case "queue":
+            return diagnose_queue(dossier)
+        case "failure":
+            return diagnose_failure(dossier)
+        case "health":
+            return diagnose_health(dossier, utilisation=utilisation)
+    return _stopped(dossier) if phase == "stopped" else diagnose_start(dossier)
+
+
+def _phase(job: Job) -> Phase:
+    """A status that is new to us is placed by the job's times."""
+    if job.phase != "unknown":
+        return job.phase
+    return (
+        "failed" if job.finished_at else "running" if job.running_at else "starting" if job.scheduled_at else "queued"
+    )
+
+
+def _stopped(dossier: Dossier) -> Assessment:
+    job = dossier.job
+    waited = waited_seconds(job, dossier.now)
+    ran = bool(job.scheduled_at or job.running_at)
+    suggested: Scenario | None = "queue" if not ran or (waited or 0) >= _LONG_WAIT_SECONDS else None
+    notes = [Phrase("note.stopped_after_wait", seconds=waited, ran=ran)] if suggested else []
+    if job.running_at:
+        notes.append(Phrase("note.stopped_while_running"))
+    conclusion = Conclusion("none", "direct", notes=notes, summary=Phrase("summary.stopped"))
+    verdict = dossier.verdict(conclusion, scenario="stopped", timeline=timeline(job), suggested_scenario=suggested)
+    return Assessment(verdict, [])

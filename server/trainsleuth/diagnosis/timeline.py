@@ -1,0 +1,46 @@
+"""Places a job on its way from submission to the end."""
+
+from datetime import datetime
+
+from trainsleuth.diagnosis.messages import EventCause
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.job import Job
+from trainsleuth.model.verdict import Moment, Progress, Stage
+
+
+def stage_of(job: Job, progress: Progress | None) -> Stage:
+    if job.running_at or (progress and progress.last_step is not None):
+        return "ending" if progress and progress.last_activity == "finished" else "running"
+    if job.scheduled_at:
+        return "environment"
+    return "submission" if (job.stated_cause or "").startswith("config.") else "queue"
+
+
+def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
+    moments = [
+        Moment(time=job.created_at, what=Phrase("moment.created")),
+        Moment(time=job.scheduled_at, what=Phrase("moment.scheduled")),
+        Moment(time=job.running_at, what=Phrase("moment.running")),
+    ]
+    if job.restarts.records:
+        last = job.restarts.records[-1]
+        moments.append(Moment(time=last.time, what=Phrase("moment.restarted", count=job.restarts.count or 1)))
+    if cause:
+        moments.append(Moment(time=cause.event.time, what=Phrase("moment.event", cause=cause.conclusion.cause)))
+    if job.ended:
+        moments.append(Moment(time=job.finished_at, what=Phrase("moment.ended", phase=job.phase)))
+    dated = [(moment.time, moment) for moment in moments if moment.time]
+    return [moment for _, moment in sorted(dated, key=lambda pair: pair[0])]
+
+
+def waited_seconds(job: Job, now: datetime) -> int | None:
+    """Time in the queue: the current wait if it was sent back there, or else the first."""
+    if job.phase == "queued":
+        start, end = (job.scheduled_at and entered_status_at(job)) or job.created_at, now
+    else:
+        start, end = job.created_at, job.scheduled_at or job.running_at or job.finished_at or now
+    return max(0, round((end - start).total_seconds())) if start else None
+
+
+def entered_status_at(job: Job) -> datetime | None:
+    return next((change.time for change in reversed(job.history) if change.status == job.status), None)

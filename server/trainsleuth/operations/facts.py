@@ -1,0 +1,129 @@
+"""Plain facts about a job, within the fixed limits."""
+
+from collections import Counter
+from typing import Any
+
+from trainsleuth import __version__, limits
+from trainsleuth.catalog.matcher import Matcher
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.job import Job, Pod
+from trainsleuth.model.results import (
+    EventsResult,
+    JobResult,
+    JobRow,
+    JobsResult,
+    LogsResult,
+    PodRow,
+    QuotaResult,
+    SanityResult,
+    SetupResult,
+)
+from trainsleuth.model.telemetry import Events, PodLog
+from trainsleuth.operations.diagnose import diagnose_job
+from trainsleuth.platforms.base import Platform
+
+_LISTED_PODS = 40
+
+
+async def get_job(platform: Platform) -> JobResult:
+    job = await platform.job()
+    listed = job.pods
+    if len(listed) > _LISTED_PODS:
+        listed = sorted(job.pods, key=lambda pod: pod.phase in ("running", "succeeded"))[:_LISTED_PODS]
+    copied = JobResult.model_fields.keys() & Job.model_fields.keys() - JobRow.model_fields.keys() - {"pods"}
+    return JobResult(
+        **_row(job),
+        **{name: getattr(job, name) for name in copied},
+        quota_id=job.pool_id,
+        pod_counts=Counter(pod.status for pod in job.pods),
+        pods=[PodRow(pod_id=pod.id, **pod.model_dump(include=set(PodRow.model_fields))) for pod in listed],
+        notes=[Phrase("note.some_pods", shown=len(listed), total=len(job.pods))] if listed is not job.pods else [],
+    )
+
+
+async def list_jobs(platform: Platform, status: str | None = None, max_jobs: int = 20) -> JobsResult:
+    limit, notes = _clamped(max_jobs, limits.LISTED_JOBS)
+    listing = await platform.list_jobs(status, limit)
+    return JobsResult(total=listing.total, jobs=[JobRow(**_row(job)) for job in listing.jobs[:limit]], notes=notes)
+
+
+async def get_job_events(platform: Platform, max_events: int = limits.JOB_EVENTS) -> EventsResult:
+    limit, notes = _clamped(max_events, limits.JOB_EVENTS)
+    job = await platform.job()
+    events = await platform.job_events(job, limit)
+    return EventsResult(job_id=job.id, events=events.items, truncated=events.truncated, notes=notes + _extent(events))
+
+
+async def get_pod_events(platform: Platform, pod_id: str | None, max_events: int = limits.POD_EVENTS) -> EventsResult:
+    limit, notes = _clamped(max_events, limits.POD_EVENTS)
+    job = await platform.job()
+    pod = _find_pod(job, pod_id)
+    events = await platform.pod_events(job, pod, limit)
+    notes += _extent(events)
+    return EventsResult(job_id=job.id, pod_id=pod.id, events=events.items, truncated=events.truncated, notes=notes)
+
+
+async def get_pod_logs(platform: Platform, pod_id: str | None, max_lines: int = limits.LOG_LINES) -> LogsResult:
+    limit, notes = _clamped(max_lines, limits.LOG_LINES)
+    job = await platform.job()
+    pod = _find_pod(job, pod_id)
+    log = await platform.pod_log(job, pod, limit)
+    # Of a progress bar's redrawings, the last is what a terminal would show.
+    lines = [line.rstrip("\n").rpartition("\n")[2] for line in log.lines]
+    return LogsResult(job_id=job.id, pod_id=pod.id, lines=lines, truncated=log.truncated, notes=notes + _extent(log))
+
+
+async def sanity_check_results(platform: Platform) -> SanityResult:
+    job = await platform.job()
+    return SanityResult(job_id=job.id, enabled=job.sanity_check_enabled, checks=await platform.sanity_checks(job))
+
+
+async def quota_diagnosis(platform: Platform, matcher: Matcher) -> QuotaResult:
+    verdict = await diagnose_job(platform, matcher=matcher, scenario="queue")
+    shared = {name: getattr(verdict, name) for name in ("job_id", "status", "cause", "summary", "queue", "notes")}
+    return QuotaResult(**shared, gaps=verdict.coverage.gaps)
+
+
+async def check_setup(platform: Platform) -> SetupResult:
+    setup = await platform.check_setup()
+    ready = setup.problem is None and any(each.outcome == "permitted" for each in setup.permissions)
+    return SetupResult(version=__version__, ready=ready, platforms=[setup])
+
+
+def _row(job: Job) -> dict[str, Any]:
+    return {
+        "job_id": job.id,
+        "name": job.name,
+        "status": job.status,
+        "phase": job.phase,
+        "user": job.user or job.user_id,
+        "gpus": job.demand("gpu"),
+        "created_at": job.created_at,
+    }
+
+
+def _clamped(asked: int, limit: int) -> tuple[int, list[Phrase]]:
+    granted = max(1, min(asked, limit))
+    return granted, [] if granted == asked else [Phrase("note.clamped", asked=asked, granted=granted)]
+
+
+def _extent(page: Events | PodLog) -> list[Phrase]:
+    if not page.reaches_end:
+        return [Phrase("note.end_not_reached")]
+    return [Phrase("note.older_exist")] if page.truncated else []
+
+
+def _find_pod(job: Job, pod_id: str | None) -> Pod:
+    """By its id, or by what follows the job's id in it. Without either, the pod of the first rank."""
+    if not job.pods:
+        raise TrainsleuthError("no_pods", status=job.status)
+    wanted = (pod_id or "").strip()
+    if not wanted:
+        return job.pods[0]
+    for pod in job.pods:
+        if pod.id in (wanted, f"{job.id}-{wanted}"):
+            return pod
+    raise TrainsleuthError(
+        "unknown_pod", pod=wanted, pods=", ".join(pod.id for pod in job.pods[:4]), count=len(job.pods)
+    )
