@@ -1,0 +1,1 @@
+"""Words a result in one language, and guards everything that leaves."""
