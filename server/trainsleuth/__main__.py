@@ -1,0 +1,3 @@
+from trainsleuth.cli.main import main
+
+main()

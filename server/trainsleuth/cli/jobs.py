@@ -1,0 +1,167 @@
+"""Commands that read a platform."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from trainsleuth import limits
+from trainsleuth.bundled import BUNDLED
+from trainsleuth.cli import options
+from trainsleuth.cli.output import Output
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.results import Result
+from trainsleuth.model.verdict import Scenario, Verdict
+from trainsleuth.operations.logs import load_matcher
+from trainsleuth.reports.guard import guard
+
+if TYPE_CHECKING:
+    from trainsleuth.platforms.base import Platform
+
+AnswerT = TypeVar("AnswerT")
+
+DEMOS = ("queued", "crashed", "hung", "preempted", "healthy")
+
+
+def _ask(
+    operation: Callable[["Platform"], Awaitable[AnswerT]],
+    replay: Sequence[Traversable] = (),
+    record: Path | None = None,
+    **target: str | None,
+) -> AnswerT:
+    import asyncio
+
+    from trainsleuth.platforms.base import Target
+    from trainsleuth.platforms.connect import connect
+    from trainsleuth.platforms.recording import Recorder, Recording
+
+    async def run() -> AnswerT:
+        recorder = Recorder() if record else None
+        async with connect(Target(**target), recorder=recorder, replay=[*map(Recording.load, replay)]) as platform:
+            try:
+                return await operation(platform)
+            finally:
+                # A run that failed is the one most worth attaching to a bug report.
+                if recorder and record and recorder.exchanges:
+                    recorder.save(record)
+
+    return asyncio.run(run())
+
+
+def _diagnose(output: Output, source: dict[str, Any], signatures: Path | None = None, **request: Any) -> Verdict:
+    from trainsleuth.operations.diagnose import diagnose_job
+
+    matcher = load_matcher(signatures)
+    with output.progress() as show_progress:
+
+        async def on_progress(done: int, total: int) -> None:
+            show_progress(done, total)
+
+        return _ask(
+            lambda platform: diagnose_job(platform, matcher=matcher, on_progress=on_progress, **request), **source
+        )
+
+
+@click.command()
+@click.argument("job_id", metavar="JOB", required=False)
+@options.account
+@options.setting("--scenario", type=click.Choice(["queue", "failure", "health"]), help="By default the status decides.")
+@options.setting("--utilisation", is_flag=True, help="Add GPU utilisation to a health report.")
+@options.setting("--record", type=options.FILE, help="Save the redacted traffic to this file.")
+@options.replay
+@options.signatures
+@options.answering
+def diagnose(
+    output: Output, scenario: Scenario | None, utilisation: bool, signatures: Path | None, **source: Any
+) -> None:
+    """Diagnose one job, given by its id or its console URL."""
+    output.answer(_diagnose(output, source, signatures, scenario=scenario, utilisation=utilisation))
+    if source["record"]:
+        output.remark("cli.recorded", path=str(source["record"]))
+
+
+@click.command()
+@click.argument("name", required=False)
+@options.answering
+def demo(output: Output, name: str | None) -> None:
+    """Diagnose the bundled jobs, or one: queued, crashed, hung, preempted or healthy."""
+    if name and name not in DEMOS:
+        raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
+    verdicts = {
+        each: _diagnose(output, {"replay": [BUNDLED / "demos" / f"{each}.json"]})
+        for each in DEMOS
+        if name in (None, each)
+    }
+    if output.as_json and not name:
+        output.data({each: guard(verdict, output.language).data for each, verdict in verdicts.items()})
+        return
+    for position, (each, verdict) in enumerate(verdicts.items()):
+        if position:
+            output.markdown("\n---\n")
+        output.remark("cli.demo", name=each)
+        output.answer(verdict)
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["job", "events", "logs", "sanity", "quota"]))
+@click.argument("job_id", metavar="JOB", required=False)
+@options.account
+@options.setting("--pod-id", help="For logs and events: the pod, such as worker-1. Logs default to the first.")
+@options.setting("--max-lines", type=int, default=limits.LOG_LINES, help=f"At most {limits.LOG_LINES}.")
+@options.setting("--max-events", type=int, help=f"At most {limits.JOB_EVENTS} of a job, {limits.POD_EVENTS} of a pod.")
+@options.replay
+@options.signatures
+@options.answering
+def show(
+    output: Output,
+    what: str,
+    pod_id: str | None,
+    max_lines: int,
+    max_events: int | None,
+    signatures: Path | None,
+    **source: Any,
+) -> None:
+    """Show a job's details, events, logs, sanity checks or quota."""
+    from trainsleuth.operations import facts
+
+    async def read(platform: "Platform") -> Result:
+        limit = {} if max_events is None else {"max_events": max_events}
+        match what:
+            case "events" if pod_id:
+                return await facts.get_pod_events(platform, pod_id, **limit)
+            case "events":
+                return await facts.get_job_events(platform, **limit)
+            case "logs":
+                return await facts.get_pod_logs(platform, pod_id, max_lines)
+            case "sanity":
+                return await facts.sanity_check_results(platform)
+            case "quota":
+                return await facts.quota_diagnosis(platform, load_matcher(signatures))
+        return await facts.get_job(platform)
+
+    output.answer(_ask(read, **source))
+
+
+@click.command("jobs")
+@options.account
+@options.setting("--status", help="Only jobs with this status, such as Running, Queuing or Failed.")
+@options.setting("--max-jobs", type=int, default=20, help=f"At most {limits.LISTED_JOBS}.")
+@options.answering
+def list_jobs(output: Output, status: str | None, max_jobs: int, **source: Any) -> None:
+    """List jobs, newest first."""
+    from trainsleuth.operations import facts
+
+    output.answer(_ask(lambda platform: facts.list_jobs(platform, status, max_jobs), **source))
+
+
+@click.command()
+@click.argument("job_id", metavar="[JOB]", required=False)
+@options.account
+@options.answering
+def check(output: Output, **source: Any) -> None:
+    """Say which credentials were found and which calls are permitted, trying them on JOB or the newest job."""
+    from trainsleuth.operations import facts
+
+    output.answer(_ask(facts.check_setup, **source))

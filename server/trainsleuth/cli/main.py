@@ -1,0 +1,33 @@
+"""The `trainsleuth` command."""
+
+import io
+import sys
+
+import click
+
+from trainsleuth import __version__
+from trainsleuth.cli import assistants, files, jobs
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="trainsleuth")
+def trainsleuth() -> None:
+    """Tell why a distributed training job is stuck, failed or unhealthy. It only ever reads.
+
+    Start with `trainsleuth demo`, which needs no account.
+    """
+
+
+for command in (
+    *(jobs.diagnose, jobs.show, jobs.list_jobs, jobs.check, jobs.demo),
+    *(files.logs, files.validate),
+    *(assistants.serve, assistants.setup, assistants.skill),
+):
+    trainsleuth.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    trainsleuth(prog_name="trainsleuth")

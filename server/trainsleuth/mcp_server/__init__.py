@@ -1,0 +1,1 @@
+"""The MCP server. Importing it takes a second, so only `serve` does."""

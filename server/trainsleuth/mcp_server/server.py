@@ -1,0 +1,58 @@
+"""Puts the tools, references and prompts together."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated
+
+from mcp.server.mcpserver.resources import TextResource
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from trainsleuth import __version__
+from trainsleuth.mcp_server.guarded import GuardedServer
+from trainsleuth.mcp_server.settings import Settings
+from trainsleuth.mcp_server.tools import Tools
+from trainsleuth.model.base import Language
+from trainsleuth.operations.skills import references
+from trainsleuth.reports.wording import Wording
+
+_PROMPTS = {
+    "queue": "Explain why a job waits, or waited, in the queue",
+    "failure": "Find why a job failed, and on which rank",
+    "health": "Check a job's throughput, hangs, hardware and restarts",
+}
+
+
+def build_server(settings: Settings) -> GuardedServer:
+    instructions = Wording("en").render("mcp/instructions")
+    server = GuardedServer("trainsleuth", version=__version__, instructions=instructions, log_level="WARNING")
+    server.language = settings.language
+    tools = Tools(settings)
+    local = (tools.diagnose_logs, tools.validate_report)
+    for name in (name for name in vars(Tools) if not name.startswith("_")):
+        tool = getattr(tools, name)
+        hints = ToolAnnotations(
+            read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=tool not in local
+        )
+        description = " ".join((inspect.getdoc(tool) or "").split())
+        server.add_tool(tool, title=name.replace("_", " ").capitalize(), description=description, annotations=hints)
+    for reference in references():
+        uri = f"trainsleuth://references/{reference.name}"
+        server.add_resource(
+            TextResource(
+                uri=uri, name=reference.name, title=reference.title, mime_type="text/markdown", text=reference.text
+            )
+        )
+    for scenario, description in _PROMPTS.items():
+        server.prompt(name=f"diagnose_{scenario}", description=description)(_prompt(scenario, settings.language))
+    return server
+
+
+def _prompt(scenario: str, default_language: Language) -> Callable[..., str]:
+    def prompt(
+        job_id: Annotated[str, Field(description="A job id, or the job's console URL")],
+        language: Annotated[Language, Field(description="en or zh")] = default_language,
+    ) -> str:
+        return Wording(language).render(f"mcp/prompt.{language}", scenario=scenario, job_id=job_id)
+
+    return prompt
