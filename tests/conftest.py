@@ -5,7 +5,7 @@ import pytest
 # Set before any vendor library is imported: they read it once, and otherwise probe a metadata address.
 os.environ["ALIBABA_CLOUD_ECS_METADATA_DISABLED"] = "true"
 
-pytest_plugins = ["tests.support.pai.fixtures"]
+pytest_plugins = ["tests.support.kubernetes.fixtures", "tests.support.pai.fixtures"]
 
 
 @pytest.fixture(autouse=True)
