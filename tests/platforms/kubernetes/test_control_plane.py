@@ -45,6 +45,12 @@ def test_the_real_scheduler_and_controllers_write_the_evidence(kube, situation, 
     assert words in messages(kube)
 
 
+def test_an_operator_passes_on_the_real_quota_refusal(kube):
+    [event] = situations.quota_exceeded(kube, bed.pytorch_job).events()
+    assert event["reason"] == "FailedCreatePod"
+    assert event["message"].startswith('Error creating: pods "llm-master-0" is forbidden: exceeded quota: gpu,')
+
+
 def test_a_sandbox_leaves_no_nodes_pods_or_queues(cluster):
     with bed.Sandbox(cluster) as kube:
         bed.nodes(kube, 2)
@@ -52,6 +58,7 @@ def test_a_sandbox_leaves_no_nodes_pods_or_queues(cluster):
         bed.cluster_queue(kube)
         bed.crowd(kube, 20, events=True)
         assert len(cluster.api.list("Pod")) == 22
+        assert kube.kubectl("get", "events", "--field-selector=reason=Pulling", "-o", "name").count("other-") == 20
     assert [cluster.api.list(kind) for kind in ("Node", "Pod", "Job", "JobSet", "ClusterQueue")] == [[]] * 5
 
 

@@ -40,7 +40,7 @@ Jobs
 Pods (these chain, and most take `container=` and `at=`)
     .run()  .wait("ImagePullBackOff", message)  .exit(137, "OOMKilled")  .start() (after an exit: a restart)
     .crash_loop(code, restarts)  .evict(message)  .reject(message)  .log(text, previous=False)  .lose_log()
-    Also .await_node(), .await_unschedulable(words) and .bind(node). crowd(kube, 5000) adds unrelated pods.
+    Also .await_node(), .await_unschedulable(words) and .bind(node). crowd(kube, 5000, events=True) adds unrelated pods.
 Queues
     Kueue: cluster_queue(kube, gpus=, used=)  local_queue(kube, cluster_queue)  and, for a job built with suspend=True,
     workload(job) with .lack_quota(more)  .exceed_quota(maximum)  .hold(message)  .admit(cluster_queue)  .preempt(by)

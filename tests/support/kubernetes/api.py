@@ -54,7 +54,7 @@ class Api:
     def send(self, method, path, body=None, **options):
         reply = self.http.request(method, path, json=body, **options)
         if reply.is_error:
-            raise RefusedError(f"{method} {path}: {reply.status_code} {reply.text}")
+            raise RefusedError(reply.text if reply.status_code == 404 else reply.json()["message"])
         return reply.json()
 
     def find(self, path):

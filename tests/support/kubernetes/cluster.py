@@ -5,7 +5,6 @@ import secrets
 import ssl
 import subprocess
 import tempfile
-from base64 import b64decode, b64encode
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import httpx
 import trustme
 
 from tests.support.kubernetes import audit
-from tests.support.kubernetes.api import Api, RefusedError, stamp, wait_for
+from tests.support.kubernetes.api import Api, RefusedError, wait_for
+from tests.support.kubernetes.etcd import Etcd
 from tests.support.kubernetes.kinds import CUSTOM, definition, path_of, type_of
 from tests.support.kubernetes.kubelet import Kubelet
 from tests.support.kubernetes.programs import INSTALLATION, Programs, free_ports, why_missing
@@ -80,24 +80,6 @@ class Cluster:
                 stack.enter_context(self.serving(kind))
             yield
 
-    def rewrite_creation_time(self, key, moment):
-        """The API server lets nobody set a creation time, so this edits the object under `key` in etcd."""
-        key = b64encode(f"/registry/{key}".encode()).decode()
-
-        def call(method, body):
-            reply = httpx.post(f"{self._etcd_url}/v3/kv/{method}", json=body, trust_env=False, verify=False, timeout=60)
-            return reply.raise_for_status().json()
-
-        def rewritten():
-            [entry] = call("range", {"key": key})["kvs"]
-            stored = json.loads(b64decode(entry["value"]))
-            stored["metadata"]["creationTimestamp"] = stamp(moment)
-            unchanged = {"key": key, "target": "MOD", "mod_revision": entry["mod_revision"]}
-            put = {"request_put": {"key": key, "value": b64encode(json.dumps(stored).encode()).decode()}}
-            return call("txn", {"compare": [unchanged], "success": [put]}).get("succeeded")
-
-        wait_for(rewritten, "etcd to take the new creation time")
-
     def _make_identities(self):
         self.authority = trustme.CA()
         self.ca_file = self.folder / "ca.pem"
@@ -136,6 +118,8 @@ class Cluster:
             "election-timeout": 100,
         }
         self._start("etcd", flags)
+        self.etcd = Etcd(self._etcd_url)
+        self._stack.callback(self.etcd.http.close)
 
     def _start_api_server(self, port):
         (self.folder / "audit-policy.json").write_text(json.dumps(audit.POLICY), encoding="utf-8")
@@ -144,6 +128,7 @@ class Cluster:
             "advertise-address": "127.0.0.1",
             "secure-port": port,
             "etcd-servers": self._etcd_url,
+            # So that the test bed can edit what is stored.
             "storage-media-type": "application/json",
             "service-cluster-ip-range": "10.96.0.0/24",
             "kubelet-preferred-address-types": "InternalIP",
@@ -161,7 +146,6 @@ class Cluster:
             "audit-log-path": "audit.log",
             # It taints each new node for a moment, which the scheduler would give as a reason.
             "disable-admission-plugins": "TaintNodesByCondition",
-            "delete-collection-workers": 8,
         }
         self._start("kube-apiserver", flags)
         self._await(lambda: self.api.http.get("/readyz").is_success, "the API server")

@@ -1,6 +1,6 @@
 """Synthetic PyTorchJobs and MPIJobs."""
 
-from tests.support.kubernetes.api import condition, merged, stamp
+from tests.support.kubernetes.api import RefusedError, condition, merged, stamp
 from tests.support.kubernetes.jobs import OperatedJob, create_job
 from tests.support.kubernetes.pods import Pod, pod_spec
 
@@ -47,7 +47,10 @@ class KubeflowJob(OperatedJob):
 def pytorch_job(
     kube, name="llm", *, pods=2, master=True, spec=None, labels=None, suspend=False, create_pods=True, **options
 ):
-    """Pods NAME-master-0, NAME-worker-0 and so on, which do not restart unless `restartPolicy` says so."""
+    """Pods NAME-master-0, NAME-worker-0 and so on, which do not restart unless `restartPolicy` says so.
+
+    A pod that the API server forbids, over a quota for one, becomes a FailedCreatePod event with the server's words.
+    """
     template = {"spec": pod_spec("pytorch", **options)}
     roles = [(role, count, template) for role, count in [("master", int(master)), ("worker", pods - master)] if count]
     whole = merged({"runPolicy": {"suspend": suspend}, "pytorchReplicaSpecs": _replica_specs(roles)}, spec)
@@ -116,9 +119,15 @@ def _labels(job, own):
 def _add_pod(job, name, own_labels, spec):
     # ExitCode is the operator's policy, not the kubelet's.
     spec = {**spec, "restartPolicy": spec["restartPolicy"].replace("ExitCode", "Never")}
-    job.kube.create("Pod", name, labels=_labels(job, own_labels), owner=job, spec=spec, handle=Pod)
-    job.event("SuccessfulCreatePod", f"Created pod: {name}", "Normal")
-    job.size += 1
+    try:
+        job.kube.create("Pod", name, labels=_labels(job, own_labels), owner=job, spec=spec, handle=Pod)
+    except RefusedError as error:
+        if "is forbidden" not in str(error):
+            raise
+        job.event("FailedCreatePod", f"Error creating: {error}")
+    else:
+        job.event("SuccessfulCreatePod", f"Created pod: {name}", "Normal")
+        job.size += 1
 
 
 def _with_env(spec, env):

@@ -3,11 +3,11 @@
 import hashlib
 import re
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from uuid import uuid4
 
 from tests.support.kubernetes.api import condition, merged, stamp, wait_for
-from tests.support.kubernetes.kinds import path_of
+from tests.support.kubernetes.kinds import path_of, type_of
 from tests.support.kubernetes.machines import GPU
 from tests.support.kubernetes.resources import Resource
 
@@ -58,17 +58,23 @@ def pod(kube, name="llm", *, labels=None, annotations=None, owner=None, **option
 
 def crowd(kube, count, events=False):
     """Fills the namespace with pods of other PyTorchJobs, each with an event if asked. No scheduler looks at them."""
-
-    def add(index):
-        labels = {"training.kubeflow.org/job-name": f"other-{index // 8}"}
-        metadata = {"name": f"other-{index // 8}-worker-{index % 8}", "labels": labels}
-        body = kube.api.send("POST", path_of("Pod", kube.namespace), {"metadata": metadata, "spec": spec})
-        if events:
-            Pod(kube, "Pod", body).event("Pulling", f'Pulling image "{IMAGE}"', "Normal")
-
-    spec = pod_spec("pytorch", gpus=0, schedulerName="nobody", automountServiceAccountToken=False)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(add, range(count)))
+    model = pod(kube, "model", gpus=0, schedulerName="nobody")
+    model.event("Pulling", f'Pulling image "{IMAGE}"', "Normal")
+    pod_body, [event_body] = model.read(), model.events()
+    model.delete()
+    kube.api.delete(f"{path_of('Event', kube.namespace)}/{event_body['metadata']['name']}")
+    pods, notes = [], []
+    for index in range(count):
+        job = f"other-{index // 8}"
+        identity = {"name": f"{job}-worker-{index % 8}", "uid": str(uuid4())}
+        labels = {"training.kubeflow.org/job-name": job}
+        pods.append(merged(pod_body, {"metadata": {**identity, "labels": labels, "resourceVersion": None}}))
+        own = {"name": f"{identity['name']}.1", "uid": str(uuid4()), "resourceVersion": None}
+        notes.append(merged(event_body, {**type_of("Event"), "metadata": own, "involvedObject": identity}))
+    # Through the API server, thousands of pods take many times as long.
+    kube.cluster.etcd.store("Pod", pods)
+    if events:
+        kube.cluster.etcd.store("Event", notes)
 
 
 class Pod(Resource):

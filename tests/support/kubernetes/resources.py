@@ -3,7 +3,7 @@
 import secrets
 
 from tests.support.kubernetes.api import stamp, wait_for
-from tests.support.kubernetes.kinds import CUSTOM, KINDS, path_of, type_of
+from tests.support.kubernetes.kinds import CUSTOM, path_of, type_of
 
 
 class Resource:
@@ -56,9 +56,7 @@ class Resource:
 
     def backdate(self, moment):
         """Sets the creation time of a job, a pod or a custom object."""
-        entry = KINDS[self.kind]
-        parts = (self.kind in CUSTOM and entry.group, entry.plural, self.namespace, self.name)
-        self.kube.cluster.rewrite_creation_time("/".join(filter(None, parts)), moment)
+        self.kube.cluster.etcd.set_creation_time(self.kind, self.namespace, self.name, moment)
 
     def delete(self):
         """Removes the object at once. The real garbage collector then removes what it owned."""

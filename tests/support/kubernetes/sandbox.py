@@ -33,8 +33,8 @@ class Sandbox:
         self.api.delete(f"{path_of('Namespace')}/{self.namespace}")
         for path in {each.path.rpartition("/")[0] for each in self._made if each.namespace and each.kind != "Pod"}:
             self.api.delete(path)
-        wait_for(self._pods_are_gone, f"the pods of {self.namespace} to go", seconds=300)
-        self.api.delete(path_of("Event", self.namespace))
+        wait_for(self._pods_are_gone, f"the pods of {self.namespace} to go")
+        self.cluster.etcd.clear("Event", self.namespace)
         for each in self._made:
             if not each.namespace:
                 self.api.delete(each.path)
@@ -71,5 +71,5 @@ class Sandbox:
         return [each for each in self._made if each.kind == kind]
 
     def _pods_are_gone(self):
-        self.api.delete(path_of("Pod", self.namespace), gracePeriodSeconds=0)
+        self.cluster.etcd.clear("Pod", self.namespace)
         return not self.api.list("Pod", self.namespace, limit=1)

@@ -23,15 +23,15 @@ def holder(kube, on, gpus=8):
     return job.run()[0]
 
 
-def quota_exceeded(kube, limit=12, used=8):
-    """A Job wants one pod of 8 GPUs where `used` of a quota of `limit` are taken, so it has events and no pod."""
+def quota_exceeded(kube, build=batch_job, limit=12, used=8):
+    """The job wants one pod of 8 GPUs where `used` of a quota of `limit` are taken, so it has events and no pod."""
     first, _ = nodes(kube, 2)
     resource_quota(kube, {f"requests.{GPU}": str(limit)})
     if used:
         holder(kube, first, used)
-    job = batch_job(kube, pods=1)
+    job = build(kube, pods=1)
     job.size = 0
-    job.await_event("FailedCreate", "exceeded quota")
+    wait_for(lambda: "exceeded quota" in str(kube.api.list("Event", kube.namespace)), "the quota to refuse a pod")
     return job
 
 
