@@ -1,3 +1,23 @@
-from trainsleuth.cli.main import main
+"""The entry point of the `trainsleuth` command."""
 
-main()
+import gc
+import io
+import sys
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    # Importing makes many objects and frees none, so collecting them is a tenth of a short run, wasted.
+    gc.disable()
+    from trainsleuth.cli.main import trainsleuth
+
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
+    trainsleuth(prog_name="trainsleuth")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,46 +1,12 @@
 """Finds the signature that a line matches."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-import hyperscan
-
 from trainsleuth.catalog.cause import LAYERS, load_causes
+from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.catalog.signature import Signature, bundled_signatures
-
-
-class LiteralSearch:
-    """Searches for many literals at once, ignoring ASCII case. Safe to share between threads."""
-
-    def __init__(self, literals: Sequence[str]) -> None:
-        self._database = hyperscan.Database()
-        self._database.compile(
-            expressions=[literal.encode() for literal in literals],
-            ids=list(range(len(literals))),
-            flags=hyperscan.HS_FLAG_CASELESS,
-            literal=True,
-        )
-        self._scratch_lock = threading.Lock()
-
-    def find(self, data: bytes) -> dict[int, int]:
-        """Maps the index of each literal found to the offset at which it first ends."""
-        found: dict[int, int] = {}
-
-        def note(index: int, start: int, end: int, flags: int, context: object) -> None:
-            found.setdefault(index, end)
-
-        with self._scratch_lock:
-            self._database.scan(data, match_event_handler=note)
-        return found
-
-    def ends(self, data: bytes) -> list[int]:
-        """The offsets at which any literal ends, in order."""
-        offsets: list[int] = []
-        with self._scratch_lock:
-            self._database.scan(data, match_event_handler=lambda _id, _start, end, _flags, _ctx: offsets.append(end))
-        return sorted(offsets)
 
 
 @dataclass(frozen=True)
@@ -57,7 +23,7 @@ class Matcher:
     def __init__(self, own: Sequence[Signature] = ()) -> None:
         self._own_ids = {id(signature) for signature in own}
         self._entries = [(anchor, each) for each in (*own, *bundled_signatures()) for anchor in each.anchors]
-        self._search = LiteralSearch([anchor for anchor, _ in self._entries])
+        self._search = LineSearch(anchor for anchor, _ in self._entries)
         # Thousands of ranks print the same few lines.
         self._remembered_match = lru_cache(maxsize=2048)(self._match)
 
@@ -71,7 +37,7 @@ class Matcher:
         return (self._remembered_match if len(text) < 2000 else self._match)(text, frames)
 
     def _match(self, text: str, frames: str) -> Match | None:
-        candidates = [self._entries[index] for index in sorted(self._search.find(text.encode()))]
+        candidates = [self._entries[index] for index in sorted(self._search.find(text))]
         for anchor, signature in sorted(candidates, key=self._precedence):
             if (groups := signature.confirm(text, frames)) is not None:
                 return Match(signature, groups, anchor)

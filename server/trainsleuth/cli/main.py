@@ -1,8 +1,5 @@
 """The `trainsleuth` command."""
 
-import io
-import sys
-
 import click
 
 from trainsleuth import __version__
@@ -24,10 +21,3 @@ for command in (
     *(assistants.serve, assistants.setup, assistants.skill),
 ):
     trainsleuth.add_command(command)
-
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
-    trainsleuth(prog_name="trainsleuth")

@@ -1,7 +1,6 @@
 """Reads which collective a rank says it was in, from PyTorch's watchdog and debug messages."""
 
 import re
-from dataclasses import replace
 
 from trainsleuth.logs.digest import Collective
 from trainsleuth.logs.lines import Line
@@ -33,7 +32,7 @@ def note_collective(line: Line, collectives: dict[int, Collective]) -> None:
     known = collectives.get(rank) or Collective(quote(line, "OpType=" if work else "last enqueued"))
     if work and known.operation is None and not work["operation"].startswith(_UNEVEN):
         sequence = int(work["sequence"]) if work["sequence"] else None
-        known = replace(known, sequence=sequence, operation=work["operation"], size=work["size"])
+        known = known._replace(sequence=sequence, operation=work["operation"], size=work["size"])
     if (counts := _COUNTS.search(body)) and known.enqueued is None:
-        known = replace(known, enqueued=int(counts[1]), completed=int(counts[2]))
+        known = known._replace(enqueued=int(counts[1]), completed=int(counts[2]))
     collectives[rank] = known

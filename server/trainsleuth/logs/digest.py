@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from trainsleuth.catalog.signature import Role
 from trainsleuth.logs.lines import Speaker
@@ -16,8 +16,7 @@ WAITING = ("network.collective_timeout", "network.peer_lost")
 Activity = Literal["training", "checkpoint", "evaluation", "compilation", "loading", "collective", "finished"]
 
 
-@dataclass(frozen=True, slots=True)
-class Quote:
+class Quote(NamedTuple):
     """A line as it can be shown. `focus` is the text around which to cut it."""
 
     number: int
@@ -25,8 +24,7 @@ class Quote:
     focus: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Position:
+class Position(NamedTuple):
     """How far a log had got, in the measures that show whether a job went on afterwards."""
 
     line: int = 0
@@ -92,8 +90,7 @@ class Exit:
         return self.signalled and self.code in (-SIGNALS["TERM"], -SIGNALS["KILL"])
 
 
-@dataclass(frozen=True, slots=True)
-class Collective:
+class Collective(NamedTuple):
     """A rank's own account of the collective it was in."""
 
     quote: Quote
@@ -104,8 +101,7 @@ class Collective:
     completed: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(NamedTuple):
     """One progress line."""
 
     step: int | None
@@ -133,8 +129,7 @@ class Series:
     count: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Divergence:
+class Divergence(NamedTuple):
     """A run of NaN or infinite values that lasted to the end of the attempt."""
 
     rank: int | None
@@ -143,8 +138,7 @@ class Divergence:
     position: Position
 
 
-@dataclass(frozen=True, slots=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     step: int | None
     quote: Quote
 
@@ -162,7 +156,7 @@ class Attempt:
     gave_up: bool = False
     # How many processes the launcher signalled.
     closed_by_launcher: int = 0
-    end: Position = Position()
+    end: Position = field(default_factory=Position)
 
 
 @dataclass(frozen=True)

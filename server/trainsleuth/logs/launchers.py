@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.logs.digest import SIGNALS, Exit, Position
 from trainsleuth.logs.lines import Line
 from trainsleuth.logs.quoting import quote
@@ -44,11 +45,10 @@ _GLOBAL_RANKS = re.compile(r"\bglobal_ranks=\[(\d{1,7})")
 _CLOSING = re.compile(r"Sending process (\d+) closing signal SIG(\w+)")
 _FAILED = re.compile(r"failed \(exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<local>\d{1,4}) \(pid: (?P<pid>\d+)\)")
 _TABLE_HOST = re.compile(r"\s*host\s+: (\S+)\s*$")
+_TABLE_TIME = re.compile(r"\s*time\s+: (\d{4}-\d\d-\d\d_[\d:]{8})")
 _TABLE_RANK = re.compile(r"\s*rank\s+: (\d{1,7}) \(local_rank: (\d{1,4})\)")
 _TABLE_CODE = re.compile(r"\s*exitcode\s+: (-?\d{1,4}) \(pid: (\d+)\)")
-_TABLE_OTHER = re.compile(
-    r"\s*(?:time\s+: \d|error_file\s*: |traceback : (?:Signal |To enable)|Failures:$|\S+ FAILED$)"
-)
+_TABLE_OTHER = re.compile(r"\s*(?:error_file\s*: |traceback : (?:Signal |To enable)|Failures:$|\S+ FAILED$)")
 _OTHER_EXITS = (
     re.compile(r"exits with return code = (?P<code>-?\d{1,4})"),
     re.compile(
@@ -60,10 +60,7 @@ _OTHER_EXITS = (
         rf"(?:Exited with exit code (?P<code>\d{{1,4}})|(?P<word>{'|'.join(_SIGNAL_WORDS)}))"
     ),
 )
-# One search decides that a line is none of the above.
-_WORTH_A_LOOK = re.compile(
-    r"exit|signal|rank|RANK|host |OMP_NUM|WORLD INFO|worker group|srun|Root Cause|FAILED|Failures| : |_file"
-)
+_WORTH_A_LOOK = LineSearch((*ANCHORS, "time      :", "error_file", "traceback : ", "failures:", " failed"))
 
 News = Literal["started", "restarted", "closed", "failed", "gave_up", "detail"]
 
@@ -81,6 +78,7 @@ class LauncherReader:
         self._by_pid: dict[str, Exit] = {}
         self._closed_pids: set[str] = set()
         self._attempt_offset: int | None = None
+        self._time: str | None = None
         self._host: str | None = None
         self._ranks: tuple[int, int] | None = None
         self._in_root_cause = False
@@ -90,7 +88,7 @@ class LauncherReader:
         body = line.body if len(line.message) < 1000 else line.message[-1000:]
         if body.startswith(("-----", "=====")):
             self.table_rank = None
-        if not _WORTH_A_LOOK.search(body):
+        if not _WORTH_A_LOOK.occurs_in(body):
             return None
         news = self._read_start(body) or self._read_torchrun(line, body, position)
         news = news or self._read_other_exit(line, body, position)
@@ -127,13 +125,15 @@ class LauncherReader:
             self._by_pid[failed["pid"]] = ended
             self._record(ended)
             news = "failed"
+        elif time := _TABLE_TIME.match(body):
+            self._time = time[1]
         elif host := _TABLE_HOST.match(body):
             self._host = host[1]
         elif ranks := _TABLE_RANK.match(body):
             self._ranks = int(ranks[1]), int(ranks[2])
             self.note_offset(int(ranks[1]) - int(ranks[2]))
         elif code := _TABLE_CODE.match(body):
-            self._read_table_entry(int(code[1]), code[2], line, position())
+            self._read_table_entry(int(code[1]), code[2], line, position()._replace(stamp=line.stamp or self._time))
             news = "gave_up"
         elif body.startswith("Root Cause (first observed failure)"):
             self._in_root_cause = True

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from trainsleuth.catalog.literals import LineSearch
+
 Level = Literal["error", "warning", "info", "plain"]
 
 _LEVEL = re.compile(
@@ -15,20 +17,25 @@ _LEVEL = re.compile(
     """,
     re.VERBOSE,
 )
-_COPED = re.compile(
-    r"\b(?:skipping|ignoring|retrying|will (?:retry|proceed|continue|be ignored)|falling back|from scratch|continuing"
-    r"|using (?:the )?default|defaulting to|creating it)\b",
-    re.IGNORECASE,
+_COPED = LineSearch(
+    (
+        *("skipping", "ignoring", "retrying", "will retry", "will proceed", "will continue", "will be ignored"),
+        *("falling back", "from scratch", "continuing", "using default", "using the default", "defaulting to"),
+        "creating it",
+    )
 )
+_TROUBLE_WORDS = (
+    *("error", "errno", "fatal", "failed", "failure", "panic", "aborted", "aborting", "killed", "crash", "crashed"),
+    *("cannot", "can't", "could not", "couldn't", "unable to", "denied", "refused", "timed out", "unhealthy"),
+)
+_CHINESE_TROUBLE_WORDS = ("错误", "失败")
+_MENTIONS_TROUBLE = LineSearch(_TROUBLE_WORDS + _CHINESE_TROUBLE_WORDS)
+# The word stands alone, is not negated, and is not the name of a metric or a setting.
 _TROUBLE = re.compile(
-    r"""
-    (?<!\bno\ )(?<!\b0\ )(?<!without\ )(?<![\w/.-])
-    (?:error|errno|fatal|fail(?:ed|ure)|panic|abort(?:ed|ing)|killed|cannot|can't|could\ ?n[o']t|unable\ to
-       |denied|refused|timed\ out|unhealthy|crash(?:ed)?)
-    (?![\w/-]|["']?\s*[=:]\s*(?:0|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))|\ rate|\ \.{3})
-    | 错误|失败
-    """,
-    re.VERBOSE | re.IGNORECASE,
+    rf"(?<!\bno )(?<!\b0 )(?<!without )(?<![\w/.-])(?:{'|'.join(_TROUBLE_WORDS)})"
+    r"""(?![\w/-]|["']?\s*[=:]\s*(?:0|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))| rate| \.{3})"""
+    rf"|{'|'.join(_CHINESE_TROUBLE_WORDS)}",
+    re.IGNORECASE,
 )
 
 
@@ -38,6 +45,7 @@ def level_of(message: str) -> Level:
         if stated.lastgroup == "error":
             return "error"
         return "warning" if stated.lastgroup == "warning" else "info"
-    if _COPED.search(message, 0, 400):
+    head = message[:400]
+    if _COPED.occurs_in(head):
         return "warning"
-    return "error" if _TROUBLE.search(message, 0, 400) else "plain"
+    return "error" if _MENTIONS_TROUBLE.occurs_in(head) and _TROUBLE.search(head) else "plain"

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
 
 from trainsleuth.redaction import strip_controls
 
@@ -32,6 +34,8 @@ _PROCESS_OUTPUT = re.compile(r'\[rank\d|\[\d{4}-\d\d-\d\d |Traceback \(|  File "
 _SHORT_STAMP = r"(?P<month>\d\d)-?(?P<day>\d\d) (?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)"
 # glog and vLLM repeat their prefix on every line of a traceback.
 _LOGGER_PREFIX = re.compile(rf"(?:\[?[IWEF]|(?:INFO|WARNING|ERROR|CRITICAL) ){_SHORT_STAMP} [^\]]{{1,200}}\] ?")
+# A progress bar ends in no newline, so the next line printed is glued to it.
+_BAR_END = re.compile(r"<[\d:?]+, [^\[\]]{1,200}\](?=[\[(\w{])")
 _ACTOR_RANK = re.compile(r"\brank=(\d{1,7})")
 _ACTOR_HOST = re.compile(r"\bip=([\w.:]+)")
 _STATED_RANK = re.compile(r"\[(?:PG (?:ID )?0\b[^\]]{0,60} )?(?:global[_ ])?rank[ :=_]{0,2}(\d{1,7})(?:/\d+)?\]", re.I)
@@ -41,8 +45,7 @@ _JSON_DETAILS = ("error", "err", "reason", "exception", "exc_info", "stack_trace
 _JSON_TIMES = ("time", "timestamp", "@timestamp", "ts", "asctime")
 
 
-@dataclass(frozen=True, slots=True)
-class Speaker:
+class Speaker(NamedTuple):
     """Which process printed a line, as far as its prefixes say."""
 
     rank: int | None = None
@@ -98,9 +101,12 @@ class LineParser:
         self._hosts: set[str] = set()
 
     def parse(self, number: int, raw: str) -> Iterator[Line]:
-        """One raw line can hold several: a JSON record may wrap a whole traceback."""
+        """One raw line can hold several: a bar and what follows it, or a JSON record's whole traceback."""
+        if "<" in raw and (bar := _BAR_END.search(raw, 0, HEAD_CHARS)):
+            yield self._without_prefixes(number, raw[: bar.end()])
+            raw = raw[bar.end() :]
         line = self._without_prefixes(number, raw)
-        record = _json_record(line.message)
+        record = _json_record(line.message) if line.message.startswith('{"') else None
         if record is None:
             yield line
             return
@@ -133,7 +139,7 @@ class LineParser:
         if logger := _LOGGER_PREFIX.match(body):
             body = body[logger.end() :]
             stamp = stamp or f"{NO_YEAR}-{logger['month']}-{logger['day']} {logger['clock']}"
-        return Line(number, text, message, body, _speaker(found) if found else NOBODY, pod, stamp)
+        return Line(number, text, message, body, _speaker(**found) if found else NOBODY, pod, stamp)
 
     def _is_host(self, prefix: re.Match[str], text: str) -> bool:
         if _PROCESS_OUTPUT.match(text, prefix.end()):
@@ -141,11 +147,17 @@ class LineParser:
         return prefix["host"] in self._hosts
 
 
-def _speaker(found: dict[str, str]) -> Speaker:
-    actor = found.get("actor")
+@lru_cache(maxsize=4096)
+def _speaker(
+    rank: str | None = None,
+    mpi_rank: str | None = None,
+    local_rank: str | None = None,
+    task: str | None = None,
+    actor: str | None = None,
+) -> Speaker:
     actor_rank = _ACTOR_RANK.search(actor) if actor else None
-    rank = found.get("rank") or found.get("mpi_rank") or (actor_rank[1] if actor_rank else None)
-    return Speaker(_number(rank), _number(found.get("local_rank")), _number(found.get("task")), actor)
+    stated = rank or mpi_rank or (actor_rank[1] if actor_rank else None)
+    return Speaker(_number(stated), _number(local_rank), _number(task), actor)
 
 
 def _number(digits: str | None) -> int | None:
@@ -153,8 +165,6 @@ def _number(digits: str | None) -> int | None:
 
 
 def _json_record(message: str) -> dict[str, object] | None:
-    if not message.startswith('{"'):
-        return None
     try:
         record: dict[str, object] = json.loads(message)
     except (ValueError, RecursionError):

@@ -2,6 +2,7 @@
 
 import re
 
+from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.logs.digest import Activity, Checkpoint, Quote
 from trainsleuth.logs.lines import Line
 from trainsleuth.logs.quoting import quote
@@ -21,9 +22,9 @@ ANCHORS = (
     "restored all states",
 )
 
-_WORTH_A_LOOK = re.compile(
-    r"sav|checkpoint|ckpt|resum|restor|continuing|finish|complete|done|runtime|stopped"
-    r"|eval|valid|compil|build|autotun|load|nccl|barrier|reduce|gather"
+_ABOUT_STATE = LineSearch(("sav", "checkpoint", "ckpt", "writing", "resum", "restor", "train", "finished"))
+_ABOUT_WORK = LineSearch(
+    ("eval", "valid", "compil", "build", "autotun", "loading", "nccl", "barrier", "reduce", "gather")
 )
 _SAVED = re.compile(
     r"\bsaved (?:\w+ ){0,2}(?:checkpoint|ckpt)"
@@ -55,12 +56,10 @@ _ACTIVITIES: tuple[tuple[Activity, re.Pattern[str]], ...] = (
         "loading",
         re.compile(r"\b(?:down)?loading (?:\w+ ){0,2}(?:checkpoint|model|data|weights|shards)|building .{0,30}dataset"),
     ),
+    ("collective", re.compile(r"nccl info (?!.*(?:complete|connected all))")),
     (
         "collective",
-        re.compile(
-            r"nccl info (?!.*(?:complete|connected all))"
-            r"|\b(?:barrier|all_?reduce|all_?gather|reduce_?scatter)\b(?!.*(?:done|took|complete|[=.]{2}))"
-        ),
+        re.compile(r"\b(?:barrier|all_?reduce|all_?gather|reduce_?scatter)\b(?!.*(?:done|took|complete|[=.]{2}))"),
     ),
 )
 
@@ -80,28 +79,30 @@ class MilestoneReader:
         if self.activity == "collective" and text.strip():
             # Whatever is printed next shows that the collective returned.
             self.activity = None
-        if not _WORTH_A_LOOK.search(text) or _NEGATED.search(text.partition("/")[0]):
+        about_state, about_work = _ABOUT_STATE.occurs_in(text), _ABOUT_WORK.occurs_in(text)
+        if not (about_state or about_work) or _NEGATED.search(text.partition("/")[0]):
             return None
-        activity: Activity | None
-        if _SAVED.search(text):
-            begun = self.unfinished_checkpoint
-            self.checkpoint = Checkpoint(_step_in(text, begun.step if begun else step), quote(line))
-            self.unfinished_checkpoint, self._announces_completion = None, True
-            activity = "training"
-        elif _SAVING.search(text):
-            self.unfinished_checkpoint = Checkpoint(_step_in(text, step), quote(line))
-            self._announces_completion = self._announces_completion or "async" in text
-            activity = "checkpoint"
-        elif _RESUMED.search(text):
-            self.resumed = Checkpoint(_step_in(text, self.resumed.step if self.resumed else None), quote(line))
-            activity = "loading"
-        elif _FINISHED.search(text):
-            activity = "finished"
-        else:
+        activity = self._read_state(line, text, step) if about_state else None
+        if activity is None and about_work:
             activity = next((name for name, pattern in _ACTIVITIES if pattern.search(text)), None)
         if activity:
             self.activity, self.activity_quote = activity, quote(line)
         return activity
+
+    def _read_state(self, line: Line, text: str, step: int | None) -> Activity | None:
+        if _SAVED.search(text):
+            begun = self.unfinished_checkpoint
+            self.checkpoint = Checkpoint(_step_in(text, begun.step if begun else step), quote(line))
+            self.unfinished_checkpoint, self._announces_completion = None, True
+            return "training"
+        if _SAVING.search(text):
+            self.unfinished_checkpoint = Checkpoint(_step_in(text, step), quote(line))
+            self._announces_completion = self._announces_completion or "async" in text
+            return "checkpoint"
+        if _RESUMED.search(text):
+            self.resumed = Checkpoint(_step_in(text, self.resumed.step if self.resumed else None), quote(line))
+            return "loading"
+        return "finished" if _FINISHED.search(text) else None
 
     def note_step(self, line: Line, step: int | None) -> None:
         self.activity, self.activity_quote = "training", quote(line)

@@ -3,6 +3,7 @@
 import math
 import re
 
+from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.logs.digest import Sample
 from trainsleuth.logs.lines import Line
 
@@ -14,7 +15,7 @@ ANCHORS = tuple(
 _NUMBER = r"[-+]?\d{1,15}(?:\.\d+)?(?:e[-+]?\d{1,3})?"
 _IS = r"""["']?\s{0,3}[=: ]\s{0,20}["']?(?:tensor\()?"""
 _IS_OR_NOT = f"(?:{_IS})?"
-_WORTH_A_LOOK = re.compile(r"loss|step|iter|it/s|/it\b|batch|epoch")
+_WORTH_A_LOOK = LineSearch(("loss", "step", "iter", "it/s", "s/it", "batch", "epoch", "num_updates"))
 _STEP = re.compile(
     rf"(?<![a-z_-])(?:(?:global|train)[_/ ])?(?:step|iter(?:ation)?|batch|num_updates)"
     rf"(?:\(train\))?(?: at)?{_IS_OR_NOT}\[?\s{{0,9}}"
@@ -43,6 +44,7 @@ _RATES = (
     ),
     re.compile(rf"(?<![\d.])(?P<value>{_NUMBER}) ?(?P<unit>samples|tokens?|tok|images|imgs?)/s"),
 )
+_RATE_WORDS = LineSearch(("samples", "tok", "images", "img"))
 _STEP_UNITS = ("it", "step", "steps", "batch")
 _OTHER_WORK = re.compile(
     r"(?<![a-z])(?:(?:load|download|fetch|resolv|generat|tokeniz|process|extract|convert|captur|sav|evaluat|validat|test"
@@ -54,16 +56,16 @@ _RANK = re.compile(r"(?<![a-z_-])(?<!local )(?:global_)?rank[ =:]{0,2}(\d{1,7})\
 def parse_progress(line: Line) -> Sample | None:
     """None for anything but a training step: other work has progress bars too."""
     text = line.body.lower()
-    if not _WORTH_A_LOOK.search(text):
+    if not _WORTH_A_LOOK.occurs_in(text):
         return None
-    bar = _BAR.search(text)
+    bar = _BAR.search(text) if "<" in text else None
     counter = bar or _EPOCH_STEP.search(text) or _STEP.search(text)
     loss_match = _LOSS.search(text)
     subject = counter or (loss_match if "epoch" in text else None)
     if subject is None or _OTHER_WORK.search(text, 0, subject.start()) or (bar and not _counts_steps(bar)):
         return None
     timings = _timings(text)
-    rate = next(filter(None, (pattern.search(text) for pattern in _RATES)), None)
+    rate = next(filter(None, (each.search(text) for each in _RATES)), None) if _RATE_WORDS.occurs_in(text) else None
     step_seconds = _step_seconds(text, bar, timings)
     step = int(counter["step"]) if counter else None
     total = int(counter["total"]) if counter and counter["total"] else None

@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from dataclasses import replace
 from typing import Literal
 
 from trainsleuth.catalog.matcher import Match, Matcher
@@ -28,8 +27,8 @@ _LAUNCHER_PID = re.compile(r"E\d{4} [\d:.]+ (\d+) ")
 # A line of a private key has nothing that redaction could recognise it by.
 _ENCODED = re.compile(r"\s*[A-Za-z0-9+/=]{16,}\s*$")
 
-# "continued": the lines after it matter too. "routine": its repeats can be passed over.
-Outcome = Literal["continued", "noted", "routine"]
+# "continued": the lines after it matter too. "milestone": of its repeats only the latest does; "routine": none.
+Outcome = Literal["continued", "noted", "milestone", "routine"]
 
 
 class LogReader:
@@ -110,7 +109,7 @@ class LogReader:
         activity = self._milestones.read(line, self._step)
         if activity == "finished":
             self._attempts.current.finished = self._position()
-        return "noted" if activity else "routine"
+        return "milestone" if activity else "routine"
 
     def _finding(self, line: Line, match: Match | None, level: Level) -> Finding | None:
         if match is None and level != "error":
@@ -120,7 +119,7 @@ class LogReader:
         rank = int(groups["rank"]) if groups.get("rank", "").isdecimal() else None
         speaker = line.speaker
         if speaker.rank is None and (rank := line.stated_rank() if rank is None else rank) is not None:
-            speaker = replace(speaker, rank=rank)
+            speaker = speaker._replace(rank=rank)
         if match is None:
             # An error that no signature knows is no cause, but it rules out "no fault".
             return Finding("unknown", "symptom", Strength.HINT, quote(line), position, position, {speaker})

@@ -1,36 +1,39 @@
 """Chooses which lines of a log are read in Python.
 
 A small log is read whole. In a large one, a search for literal anchors finds the lines that can matter; with them go
-the head, the tail, a sample of every block and the lead-up to each new kind of hit, which show the job's progress.
-A hit that keeps coming and changes nothing, such as a repeated warning, is from then on only sampled.
+the head, the tail, regular samples and the lead-up to each new kind of hit, which show the job's progress.
+A hit that keeps coming and changes nothing, such as a repeated warning, is from then on passed over.
 """
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from trainsleuth.catalog.matcher import LiteralSearch, Matcher
+from trainsleuth.catalog.literals import BlockSearch
+from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.logs import collectives, launchers, milestones, progress, tracebacks
 from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.lines import LineParser
-from trainsleuth.logs.reader import LogReader
+from trainsleuth.logs.reader import LogReader, Outcome
 
-_HEAD_BYTES = 32 * 1024
-_TAIL_BYTES = 192 * 1024
+_WHOLE_BYTES = 384 * 1024
+_HEAD_BYTES = 16 * 1024
+_TAIL_BYTES = 64 * 1024
 _SAMPLE_BYTES = 1024
-_LEAD_UP_BYTES = 8 * 1024
-_LEAD_UPS = 100
+_SAMPLE_EVERY_BYTES = 8 * 1024 * 1024
+_LEAD_UP_BYTES = 4 * 1024
+_LEAD_UPS = 40
 _LINE_BYTES = 64 * 1024
 _EXCERPT_BYTES = 512
 # Lines read after a traceback's last, since other ranks' output is mixed into it.
 _FOLLOWING_LINES = 8
-_ROUTINE_REPEATS = 100
-_ROUTINE_SHAPES = 10_000
+_ROUTINE_REPEATS = 20
+_KINDS = 10_000
 _PODS_IN_ONE_LOG = 20_000
 
 _BREAK = re.compile(rb"[\r\n]")
-_DIGITS = b"0123456789"
+_HEX_DIGITS = b"0123456789abcdef"
 
 
 def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[Digest]:
@@ -39,19 +42,23 @@ def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[
     unread = b""
     for piece in pieces:
         unread += piece.encode(errors="replace")
-        if len(unread) > _HEAD_BYTES + _TAIL_BYTES + _LINE_BYTES:
+        if len(unread) > _WHOLE_BYTES:
             end = len(unread) - _TAIL_BYTES
             end = _line_start(unread, end, end - _LINE_BYTES)
             scanner.skim(unread[:end])
             unread = unread[end:]
+    if scanner.has_skimmed and len(unread) > 2 * _TAIL_BYTES:
+        end = _line_start(unread, len(unread) - _TAIL_BYTES, 0)
+        scanner.skim(unread[:end])
+        unread = unread[end:]
     scanner.read(unread, 0, len(unread))
     return scanner.digests()
 
 
 @lru_cache(maxsize=4)
-def _anchor_search(matcher: Matcher) -> LiteralSearch:
+def _anchor_search(matcher: Matcher) -> BlockSearch:
     own = (anchor for part in (collectives, launchers, milestones, progress, tracebacks) for anchor in part.ANCHORS)
-    return LiteralSearch(list({*matcher.fault_anchors, *own}))
+    return BlockSearch({*matcher.fault_anchors, *own})
 
 
 def _line_start(data: bytes, offset: int, floor: int) -> int:
@@ -60,8 +67,22 @@ def _line_start(data: bytes, offset: int, floor: int) -> int:
     return max(start, data.rfind(b"\r", start, offset) + 1)
 
 
+def _count_lines(data: bytes) -> int:
+    # Three times as fast as `count`, which does not use memchr.
+    return len(data) - len(data.replace(b"\n", b""))
+
+
+@dataclass(slots=True)
+class _Kind:
+    """What came of reading the hits that differ only in their numbers."""
+
+    routine_in_a_row: int = 0
+    latest_matters: bool = False
+
+
 class _Scanner:
     def __init__(self, source: Source, matcher: Matcher) -> None:
+        self.has_skimmed = False
         self._source = source
         self._matcher = matcher
         self._parser = LineParser()
@@ -69,28 +90,28 @@ class _Scanner:
         self._number = 1
         self._skipped = 0
         self._following = 0
-        # For each kind of hit, how many in a row have changed nothing.
-        self._routine: dict[bytes, int] = {}
-        self._mattered = False
-        self._has_read_head = False
+        self._unsampled_bytes = 0
+        self._kinds: dict[bytes, _Kind] = {}
+        self._outcomes: set[Outcome] = set()
 
     def digests(self) -> list[Digest]:
         return [reader.digest() for reader in self._readers.values() or [self._reader(None)]]
 
     def skim(self, data: bytes) -> None:
-        position = self.read(data, 0, 0 if self._has_read_head else _HEAD_BYTES)
-        self._has_read_head = True
-        seen_until = position
-        for hit in _anchor_search(self._matcher).ends(data):
-            if hit <= seen_until:
-                continue
-            start = _line_start(data, hit - 1, seen_until)
-            found = _BREAK.search(data, hit)
-            seen_until = found.end() if found else len(data)
-            kind = data[start:seen_until].translate(None, _DIGITS)[-_EXCERPT_BYTES:]
-            if self._routine.get(kind, 0) < _ROUTINE_REPEATS:
-                position = seen_until = self._read_hit(data, position, start, hit, kind)
-        start = _line_start(data, max(position, len(data) - _SAMPLE_BYTES), position)
+        position = self.read(data, 0, 0 if self.has_skimmed else _HEAD_BYTES)
+        self.has_skimmed = True
+        hits = self._hit_lines(data)
+        latest = {kind: start for start, kind in hits}
+        for start, kind in hits:
+            seen = self._kinds.get(kind)
+            passed_over = seen and seen.routine_in_a_row >= _ROUTINE_REPEATS
+            if start >= position and (not passed_over or (seen and seen.latest_matters and latest[kind] == start)):
+                position = self._read_hit(data, position, start, kind)
+        start = len(data)
+        self._unsampled_bytes += len(data)
+        if self._unsampled_bytes >= _SAMPLE_EVERY_BYTES:
+            self._unsampled_bytes = 0
+            start = _line_start(data, max(position, len(data) - _SAMPLE_BYTES), position)
         self._skip_and_read(data, position, start, len(data))
 
     def read(self, data: bytes, position: int, until: int) -> int:
@@ -99,44 +120,57 @@ class _Scanner:
             found = _BREAK.search(data, position)
             end = found.start() if found else len(data)
             if end > position:
-                self._following = max(0, self._following - 1)
-                for raw in self._excerpts(data[position:end]):
-                    self._read_line(raw.decode(errors="replace"))
+                self._following -= self._following > 0
+                raw = data[position:end]
+                for part in (raw,) if len(raw) <= _LINE_BYTES else self._excerpts(raw):
+                    self._read_line(part.decode(errors="replace"))
             # A carriage return redraws a progress bar: it ends a line to read, but not a line to count.
             self._number += data[end : end + 1] == b"\n"
             position = end + 1
         return min(position, len(data))
 
+    def _hit_lines(self, data: bytes) -> list[tuple[int, bytes]]:
+        """The start and the kind of each line with an anchor."""
+        lines = []
+        end = 0
+        for hit in _anchor_search(self._matcher).ends(data):
+            if hit > end:
+                start = _line_start(data, hit - 1, end)
+                found = _BREAK.search(data, hit)
+                end = found.end() if found else len(data)
+                lines.append((start, data[start:end].translate(None, _HEX_DIGITS)[-_EXCERPT_BYTES:]))
+        return lines
+
+    def _read_hit(self, data: bytes, position: int, start: int, kind: bytes) -> int:
+        if kind not in self._kinds and len(self._kinds) < _LEAD_UPS:
+            lead_up = _line_start(data, max(position, start - _LEAD_UP_BYTES), position)
+            position = self._skip_and_read(data, position, lead_up, start)
+        self._outcomes.clear()
+        position = self._skip_and_read(data, position, max(position, start), start + 1)
+        if kind in self._kinds or len(self._kinds) < _KINDS:
+            seen = self._kinds.setdefault(kind, _Kind())
+            seen.routine_in_a_row = seen.routine_in_a_row + 1 if self._outcomes <= {"routine", "milestone"} else 0
+            seen.latest_matters = seen.latest_matters or "milestone" in self._outcomes
+        return position
+
     def _skip_and_read(self, data: bytes, position: int, start: int, until: int) -> int:
-        lines = data.count(b"\n", position, start)
+        lines = _count_lines(data[position:start])
         self._number += lines
         self._skipped += lines
         return self.read(data, start, until)
 
-    def _read_hit(self, data: bytes, position: int, start: int, hit: int, kind: bytes) -> int:
-        if kind not in self._routine and len(self._routine) < _LEAD_UPS:
-            start = _line_start(data, max(position, start - _LEAD_UP_BYTES), position)
-        self._mattered = False
-        position = self._skip_and_read(data, position, start, hit)
-        if kind in self._routine or len(self._routine) < _ROUTINE_SHAPES:
-            self._routine[kind] = 0 if self._mattered else self._routine.get(kind, 0) + 1
-        return position
-
     def _excerpts(self, raw: bytes) -> Iterator[bytes]:
-        """A line itself, or the head of a huge one and the stretches around its anchors."""
-        if len(raw) <= _LINE_BYTES:
-            yield raw
-            return
-        for end in sorted({0, *_anchor_search(self._matcher).find(raw).values()}):
+        """The head of a huge line, and the stretches around its anchors."""
+        for end in (0, *_anchor_search(self._matcher).first_ends(raw)):
             excerpt = raw[max(0, end - _EXCERPT_BYTES) : end + _EXCERPT_BYTES]
             # A word cut in two may be half of a secret, which redaction would no longer recognise.
-            words = excerpt.split(b" ")
-            yield b" ".join(words[end > _EXCERPT_BYTES : -1]) or excerpt
+            whole_words = excerpt.split(b" ")[end > _EXCERPT_BYTES : None if end + _EXCERPT_BYTES >= len(raw) else -1]
+            yield b" ".join(whole_words) or excerpt
 
     def _read_line(self, raw: str) -> None:
         for line in self._parser.parse(self._number, raw):
-            outcome = self._reader(line.pod).read(line, self._skipped)
-            self._mattered = self._mattered or outcome != "routine"
+            outcome = (self._readers.get(line.pod) or self._reader(line.pod)).read(line, self._skipped)
+            self._outcomes.add(outcome)
             if outcome == "continued":
                 self._following = _FOLLOWING_LINES
 

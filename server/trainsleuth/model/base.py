@@ -24,6 +24,10 @@ class Phrase:
         self.key = key
         self.values = values
 
+    def remedy(self) -> "Phrase":
+        """What to do about the error that this phrase states."""
+        return Phrase(self.key.replace("error.", "remedy.", 1), **self.values)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Phrase) and (self.key, self.values) == (other.key, other.values)
 

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+from pydantic import computed_field
+
 from trainsleuth.model.base import Model, Phrase
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Links, Phase, Restarts, Role
+from trainsleuth.model.job import Links, Phase, Restarts, Role, Supply
 from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Event, SanityCheck
 from trainsleuth.model.verdict import QueueFindings
@@ -39,6 +41,9 @@ class JobResult(JobRow, Result):
     platform: str
     region: str | None
     workspace: str | None
+    namespace: str | None
+    kind: str
+    supplies: list[Supply]
     reason_code: str | None
     reason_message: str | None
     running_at: datetime | None
@@ -74,6 +79,7 @@ class LogsResult(Result):
 
 class SanityResult(Result):
     job_id: str
+    available: bool = True
     enabled: bool
     checks: list[SanityCheck]
 
@@ -92,6 +98,13 @@ class SetupResult(Result):
     # Some platform can be read.
     ready: bool
     platforms: list[Setup]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def next_steps(self) -> list[Phrase]:
+        problems = [setup.problem for setup in self.platforms]
+        problems += [each.detail for setup in self.platforms for each in setup.permissions if each.outcome == "denied"]
+        return [problem.remedy() for problem in {problem.key: problem for problem in problems if problem}.values()]
 
 
 class Violation(Model):

@@ -35,10 +35,12 @@ def diagnose_logs(
         on_progress(done, len(files))
         read, problem = read_log(file, matcher)
         digests += read
-        if problem:
+        is_empty = problem is not None and problem.kind == "empty_file"
+        # A pod that printed nothing is still one of the job's pods.
+        empty += digest_log(file.source, [], matcher) if is_empty else []
+        # torchrun makes files for every rank, whether it prints or not.
+        if problem and not (is_empty and file.source.local_rank is not None):
             problems.append(problem)
-            # A pod that printed nothing is still one of the job's pods.
-            empty += digest_log(file.source, [], matcher) if problem.kind == "empty_file" else []
     if not digests:
         raise problems[0] if problems else TrainsleuthError("no_logs_given")
     return diagnose_files(digests + empty, [problem.as_gap(str(problem.details["path"])) for problem in problems])

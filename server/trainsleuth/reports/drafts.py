@@ -7,7 +7,7 @@ from trainsleuth.catalog.cause import load_causes
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.results import ValidationResult
 from trainsleuth.reports import forms
-from trainsleuth.reports.validator import Expectations, validate
+from trainsleuth.reports.validator import Expectations, rated_dimensions, validate
 
 _RESOURCE_MARKS = ("ResourceAllocateFailed", "JobEvicted", *forms.ADMINISTRATOR_LINE.values())
 
@@ -29,7 +29,9 @@ def validate_draft(
         if cause
         else looks_like_form_b or _mentions(report, *resource_causes, *_RESOURCE_MARKS)
     )
-    has_ratings = _mentions(report, "| ✅", "| ⚠", "| ❌", *(first for first, _ in forms.UTILISATION_NOTICE.values()))
+    has_ratings = bool(rated_dimensions(report.splitlines())) or _mentions(
+        report, *(first for first, _ in forms.UTILISATION_NOTICE.values())
+    )
     expected = Expectations(
         no_advice=no_advice,
         form_a=_mentions(report, forms.API_UNAVAILABLE, forms.FORM_A_HEADING),

@@ -147,12 +147,18 @@ def _form_b(report: _Report) -> Iterator[_Found]:
     return _form(report, [forms.FORM_B_HEADING, *(f"- {label}:" for label in forms.FORM_B_LABELS)])
 
 
+def rated_dimensions(lines: list[str]) -> set[str]:
+    rows = [line[:200] for line in lines if "|" in line]
+    return {
+        name
+        for name, words in _DIMENSIONS.items()
+        if any(re.match(rf"(?i)\s*\|?[^|]*(?:{words})[^|]*\|\s*(?:{_RATING})", row) for row in rows)
+    }
+
+
 def _rating_table(report: _Report) -> Iterator[_Found]:
-    for name, words in _DIMENSIONS.items():
-        if not any(
-            re.match(rf"(?i)\s*\|?[^|]*(?:{words})[^|]*\|\s*(?:{_RATING})", line[:200]) for line in report.lines
-        ):
-            yield None, name
+    rated = rated_dimensions(report.lines)
+    return ((None, name) for name in _DIMENSIONS if name not in rated)
 
 
 def _console_links(report: _Report) -> Iterator[_Found]:

@@ -14,7 +14,7 @@ _HEDGES = r"""
 _VERBS = """
     use|switch|request|apply|increase|raise|reduce|lower|decrease|disable|enable|turn|set|add|implement|resubmit|submit
   | retry|rerun|re-run|restart|run|wait|contact|ask|move|migrate|change|choose|pick|select|save|configure|avoid|check
-  | upgrade|downgrade|scale|shrink|split|buy|purchase|reserve|schedule|stop|release|free|remove|adjust|modify|ensure
+  | upgrade|downgrade|scale|shrink|split|buy|purchase|reserve|schedule|stop|release|free\\ up|remove|adjust|modify|ensure
   | prefer|opt|get|give|keep|make|talk|reach|file|open|resume|go|do\\ not|don't
 """
 _SENTENCE_START = (
@@ -28,9 +28,9 @@ _ADVICE = rf"""
        |to\ (?:fix|avoid|resolve|prevent|solve)|(?:would|will|can|could)\ (?:help|avoid|fix|prevent|solve|resolve)
        |it(?:\ is|'s|\ would\ be)\ (?:best|better|safer|wise|worth)
        |(?:an|one|another|best|better)\ (?:option|alternative)
-       |why\ not)\b
+       |why\ not|(?:needs?|has|have)\ to\ be\ \w+ed|must\ be\ \w+ed)\b
   | {_SENTENCE_START}fix(?:es)?\b
-  | {_SENTENCE_START}(?:{_VERBS})\ (?!(?:of|is|was|were|has|had|time|size|count|status|budget|failed|id)\b)
+  | {_SENTENCE_START}(?:{_VERBS})[*_]*\ (?!(?:of|is|was|were|has|had|time|size|count|status|budget|failed|id)\b)
     (?![\w ]{{1,20}}:)[\w`]+
   | 建议|推荐|考虑|尝试|试试|解决(?:方案|办法|方法)|后续(?:步骤|操作)|下一步
   | 修复|补救|对策|应对措施|不妨|最好|务必|应该|应当

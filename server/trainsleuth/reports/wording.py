@@ -86,6 +86,8 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.FunctionLoader(_source),
         undefined=jinja2.StrictUndefined,
         finalize=_show,
+        # A template is compiled for one use, and the optimiser costs more than it saves.
+        optimized=False,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

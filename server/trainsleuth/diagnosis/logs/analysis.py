@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs import speed
-from trainsleuth.diagnosis.logs.clues import Clue, pod_of
+from trainsleuth.diagnosis.logs.clues import Clue
 from trainsleuth.diagnosis.logs.comparison import distinctive_lines, fold_ranks
+from trainsleuth.diagnosis.logs.depth import pods_hiding_errors
 from trainsleuth.diagnosis.logs.exits import join_exits
 from trainsleuth.diagnosis.logs.origins import divergence, explain_origin
 from trainsleuth.diagnosis.logs.precedence import first_origin
@@ -52,7 +53,7 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
     findings = sort_findings(digests, topology)
     current = findings.current
     clues = join_exits(findings.standing, [(digest, digest.latest) for digest in current], topology)
-    hiding = _pods_hiding_errors(current, clues)
+    hiding = pods_hiding_errors(current, clues)
     all_read = all_pods_read and not hiding
     trend = speed.trend(current)
     conclusion = _conclude(clues, current, topology, all_read) or _without_errors(current, trend)
@@ -108,33 +109,6 @@ def _located(culprit: Culprit | None, topology: Topology) -> Culprit | None:
         local_rank=culprit.local_rank,
     )
     return located if located != Culprit() else None
-
-
-def _pods_hiding_errors(digests: list[Digest], clues: list[Clue]) -> list[str]:
-    """A truncated log that begins in the middle of the failure, so that an earlier error may lie above it, or that
-    lacks its end."""
-    spoke = {clue.pod for clue in clues if clue.cause != "unknown" and clue.exit_code is None}
-    first_clues: dict[int, Clue] = {}
-    for clue in sorted(clues, key=lambda clue: clue.line):
-        first_clues.setdefault(id(clue.digest), clue)
-    hiding = [
-        digest
-        for digest in digests
-        if digest.source.ends_early
-        or (digest.source.starts_late and (first := first_clues.get(id(digest))) and first.finding.first.steps == 0)
-    ]
-    # The process that failed first was ended by no one else, and its pod's launcher reacted before the others.
-    unexplained = {clue.pod for clue in clues if clue.exit_code is not None}
-
-    def promise(digest: Digest) -> tuple[bool, bool, str]:
-        exits = digest.latest.exits
-        return (
-            pod_of(digest) not in unexplained,
-            pod_of(digest) in spoke,
-            (exits[0].position.stamp if exits else None) or "~",
-        )
-
-    return [pod_of(digest) for digest in sorted(hiding, key=promise)]
 
 
 def _earlier_errors(findings: Sorted, topology: Topology) -> list[EarlierError]:
