@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins docs benchmark
+.PHONY: demo test lint pins regenerate benchmark
 
 demo: .venv/installed
 	@$(BIN)/trainsleuth demo
@@ -17,6 +17,9 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/log_speed.py
+
+regenerate: .venv/installed
+	$(BIN)/python -m scripts.regenerate
 
 pins: .venv/installed
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --all-extras --group dev pyproject.toml -o requirements.txt

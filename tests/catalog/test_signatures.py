@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from trainsleuth.catalog.cause import load_causes
 from trainsleuth.catalog.matcher import bundled_matcher
 from trainsleuth.catalog.signature import bundled_signatures, matches_sample, split_sample
 
@@ -20,3 +21,7 @@ def test_a_signature_decides_its_examples_and_leaves_its_near_misses(signature):
 
 def test_signature_ids_are_unique():
     assert [name for name, count in Counter(each.id for each in SIGNATURES).items() if count > 1] == []
+
+
+def test_every_cause_can_be_reached_from_text():
+    assert set(load_causes()) - {signature.cause for signature in SIGNATURES} == {"none"}
