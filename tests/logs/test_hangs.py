@@ -64,7 +64,15 @@ def test_the_rank_in_another_collective_is_named(diagnose):
 
 
 def test_two_ranks_that_disagree_show_no_culprit(diagnose):
-    assert diagnose([watchdog(0), watchdog(1, operation="BROADCAST")])["culprit"] is None
+    verdict = diagnose([watchdog(0), watchdog(1, operation="BROADCAST")])
+
+    assert (verdict["cause"], verdict["culprit"]) == ("runtime.collective_mismatch", None)
+
+
+def test_a_line_that_was_cut_short_is_no_disagreement(diagnose):
+    cut = watchdog(2).partition("24, NumelOut")[0]
+
+    assert diagnose([watchdog(0), watchdog(1), cut])["cause"] == "network.collective_timeout"
 
 
 def test_what_only_one_pod_printed_is_shown_when_nothing_else_explains_the_failure(diagnose):

@@ -105,6 +105,20 @@ def test_an_error_that_no_signature_knows_is_unknown_not_healthy(diagnose):
     assert (verdict["cause"], verdict["evidence"][0]["line"]) == ("unknown", 6)
 
 
+def test_quieter_words_of_trouble_are_unknown_until_something_goes_well(diagnose):
+    waiting = "I0302 10:00:00.1 1 controller.go:88] widget llm is not ready"
+
+    assert diagnose([waiting])["cause"] == "unknown"
+    assert diagnose([waiting, "I0302 10:00:09.1 1 controller.go:90] widget llm started"])["cause"] == "none"
+
+
+def test_steps_during_the_grace_period_do_not_undo_a_time_limit(diagnose):
+    cancelled = "slurmstepd: error: *** JOB 77 ON gpu-2 CANCELLED AT 2026-03-02T10:00:00 DUE TO TIME LIMIT ***"
+
+    assert diagnose([*steps(1, 5), cancelled, *steps(6, 12)])["cause"] == "config.time_limit"
+    assert diagnose([*steps(1, 5), cancelled, "Resuming from step 5", *steps(6, 12)])["cause"] == "none"
+
+
 def test_sigkill_alone_is_never_out_of_memory(diagnose):
     verdict = diagnose([*steps(1, 5), *torchrun_end([-15, -9], first=1)])
 

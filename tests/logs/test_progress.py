@@ -57,6 +57,9 @@ def test_other_work_is_not_a_training_step(line):
     [
         steps(6, 9, "nan"),
         steps(6, 6, "inf"),
+        ["loss: nan"],
+        [f"Iter [6/900] {'loss_part: 0.0000, ' * 80}loss: nan"],
+        [f"iteration {step}/900 | loss scale: 1.0 | grad norm: nan |" for step in (6, 7, 8)],
         [MEGATRON.replace("nan iterations:   0", "nan iterations:   4")],
         ["{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.3}"],
     ],

@@ -23,6 +23,8 @@ class Cause(Model):
     layer: Layer = "application"
     # Other faults end this way too, so any more specific cause in the evidence outranks it.
     yields: bool = False
+    # The job is given notice, so a few more steps do not show that it went on.
+    has_grace_period: bool = False
 
 
 @cache

@@ -9,14 +9,21 @@ from typing import Annotated, Literal, Self
 import re2
 import rtoml
 import webencodings
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
 
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
 
+
+def _distinctive(anchor: str) -> str:
+    if len(anchor.encode()) < 4:
+        raise ValueError("an anchor has at least four letters, or two Chinese characters")
+    return anchor
+
+
 Role = Literal["origin", "symptom", "noise"]
-Anchor = Annotated[str, StringConstraints(min_length=4, max_length=200, to_lower=True)]
+Anchor = Annotated[str, StringConstraints(max_length=200, to_lower=True), AfterValidator(_distinctive)]
 
 
 class Signature(Model):

@@ -8,13 +8,16 @@ from trainsleuth.logs.quoting import quote
 
 ANCHORS = ("worknccl(seqnum", "last enqueued", "is running collective")
 
-_WORK = re.compile(r"WorkNCCL\(SeqNum=(?P<sequence>\d{1,15}), OpType=(?P<operation>\w+)(?:, NumelIn=(?P<size>\d+))?")
+# Each pattern takes in what follows its last figure, so that a line cut short is not read as a different one.
+_WORK = re.compile(
+    r"WorkNCCL\(SeqNum=(?P<sequence>\d{1,15}), OpType=(?P<operation>\w+), (?:NumelIn=(?P<size>\d+),|Time|Tensor)"
+)
 _FINGERPRINT = re.compile(
     r"Rank (?P<rank>\d{1,7}) is running collective: CollectiveFingerPrint\("
     r"(?:SequenceNumber=(?P<sequence>\d{1,15}),? ?)?"
-    r"OpType=(?P<operation>\w+)(?:, TensorShape=(?P<size>\[[^\]]*\]))?"
+    r"OpType=(?P<operation>\w+)(?:\)|, TensorShape=(?P<size>\[[^\]]*\]))"
 )
-_COUNTS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,15}), last completed (?:NCCL )?work: (-?\d{1,15})")
+_COUNTS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,15}), last completed (?:NCCL )?work: (-?\d{1,15})[.,]")
 # Ranks rightly differ in these.
 _UNEVEN = ("SEND", "RECV", "ALLTOALL", "COALESCED")
 

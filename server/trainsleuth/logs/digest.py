@@ -152,6 +152,8 @@ class Attempt:
     collectives: dict[int, Collective] = field(default_factory=dict)
     resumed: Checkpoint | None = None
     finished: Position | None = None
+    # The last line that reports a success of any kind.
+    last_good_news: int = 0
     # torchrun prints its table of failures only when it will not restart.
     gave_up: bool = False
     # How many processes the launcher signalled.

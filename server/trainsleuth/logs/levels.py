@@ -33,10 +33,35 @@ _MENTIONS_TROUBLE = LineSearch(_TROUBLE_WORDS + _CHINESE_TROUBLE_WORDS)
 # The word stands alone, is not negated, and is not the name of a metric or a setting.
 _TROUBLE = re.compile(
     rf"(?<!\bno )(?<!\b0 )(?<!without )(?<![\w/.-])(?:{'|'.join(_TROUBLE_WORDS)})"
-    r"""(?![\w/-]|["']?\s*[=:]\s*(?:0|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))| rate| \.{3})"""
+    r"""(?![\w/-]|["']?\s*[=:]\s*(?:0|n/a|no\b|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))| rate| \.{3})"""
     rf"|{'|'.join(_CHINESE_TROUBLE_WORDS)}",
     re.IGNORECASE,
 )
+
+
+# Words for a state that is not well, which programs also log at levels below an error.
+_UNWELL_WORDS = (
+    *("failing", "pending", "notready", "not ready", "unschedulable", "stuck", "hung", "unresponsive", "unreachable"),
+    *("lost", "dead", "died", "unavailable", "insufficient", "corrupted", "rejected", "forbidden", "degraded"),
+)
+_MENTIONS_UNWELL = LineSearch(_UNWELL_WORDS + _TROUBLE_WORDS)
+_UNWELL = re.compile(rf"""(?<!\bno )(?<!\b0 )(?<![\w/.-])(?:{"|".join(_UNWELL_WORDS)})(?![\w/-]|["']?\s*[=:])""", re.I)
+_WELL = LineSearch(
+    ("succe", "complete", "finished", "passed", " ready", "started", "healthy", "recovered", "resolved", " ok", "done")
+)
+_PYTHON_WARNING = re.compile(r"\w+Warning: |warnings\.warn")
+
+
+def sounds_unwell(message: str) -> bool:
+    """Whether a line that is not an error still speaks of trouble, without saying that it coped."""
+    head = message[:400]
+    if not _MENTIONS_UNWELL.occurs_in(head) or _COPED.occurs_in(head) or _PYTHON_WARNING.search(head):
+        return False
+    return bool(_UNWELL.search(head) or _TROUBLE.search(head))
+
+
+def sounds_well(message: str) -> bool:
+    return _WELL.occurs_in(message[:400])
 
 
 def level_of(message: str) -> Level:

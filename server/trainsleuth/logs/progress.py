@@ -5,7 +5,7 @@ import re
 
 from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.logs.digest import Sample
-from trainsleuth.logs.lines import Line
+from trainsleuth.logs.lines import HEAD_CHARS, Line
 
 # So that the first NaN is found even in the part of a large log that is only sampled.
 ANCHORS = tuple(
@@ -55,13 +55,16 @@ _RANK = re.compile(r"(?<![a-z_-])(?<!local )(?:global_)?rank[ =:]{0,2}(\d{1,7})\
 
 def parse_progress(line: Line) -> Sample | None:
     """None for anything but a training step: other work has progress bars too."""
-    text = line.body.lower()
+    # A line with many metrics gives its total loss last.
+    text = (line.body if len(line.message) <= HEAD_CHARS else f"{line.body} {line.message[-300:]}").lower()
     if not _WORTH_A_LOOK.occurs_in(text):
         return None
     bar = _BAR.search(text) if "<" in text else None
     counter = bar or _EPOCH_STEP.search(text) or _STEP.search(text)
     loss_match = _LOSS.search(text)
-    subject = counter or (loss_match if "epoch" in text else None)
+    subject = counter or (
+        loss_match if loss_match and ("epoch" in text or not loss_match["value"].isdecimal()) else None
+    )
     if subject is None or _OTHER_WORK.search(text, 0, subject.start()) or (bar and not _counts_steps(bar)):
         return None
     timings = _timings(text)

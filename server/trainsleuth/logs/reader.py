@@ -9,7 +9,7 @@ from trainsleuth.logs.attempts import AttemptLog
 from trainsleuth.logs.collectives import note_collective
 from trainsleuth.logs.digest import Digest, Finding, Position, Quote, Sample, Source, Strength
 from trainsleuth.logs.launchers import LauncherReader, News
-from trainsleuth.logs.levels import Level, level_of
+from trainsleuth.logs.levels import Level, level_of, sounds_unwell, sounds_well
 from trainsleuth.logs.lines import NOBODY, Line, Speaker
 from trainsleuth.logs.milestones import MilestoneReader
 from trainsleuth.logs.progress import parse_progress
@@ -102,17 +102,19 @@ class LogReader:
         if finding:
             self._attempts.add_finding(finding)
         if not (finding and match) and not _DEBRIS.match(line.body) and not _ENCODED.match(line.body):
-            self._ordinary += finding is None
+            self._ordinary += finding is None or finding.strength == Strength.WARNING
             self._tail.append(quote(line))
         if finding:
             return "noted" if finding.strength >= Strength.ERROR else "routine"
+        if sounds_well(line.message):
+            self._attempts.current.last_good_news = line.number
         activity = self._milestones.read(line, self._step)
         if activity == "finished":
             self._attempts.current.finished = self._position()
         return "milestone" if activity else "routine"
 
     def _finding(self, line: Line, match: Match | None, level: Level) -> Finding | None:
-        if match is None and level != "error":
+        if match is None and level != "error" and (_DEBRIS.match(line.body) or not sounds_unwell(line.message)):
             return None
         position = self._position()
         groups = match.groups if match else {}
@@ -121,8 +123,9 @@ class LogReader:
         if speaker.rank is None and (rank := line.stated_rank() if rank is None else rank) is not None:
             speaker = speaker._replace(rank=rank)
         if match is None:
-            # An error that no signature knows is no cause, but it rules out "no fault".
-            return Finding("unknown", "symptom", Strength.HINT, quote(line), position, position, {speaker})
+            # Trouble that no signature knows is no cause, but it rules out "no fault".
+            alarm = Strength.HINT if level == "error" else Strength.WARNING
+            return Finding("unknown", "symptom", alarm, quote(line), position, position, {speaker})
         strength = _strength(match.signature.generic, level)
         if strength is None:
             return None

@@ -60,7 +60,8 @@ class TrainingRecord:
             if rank not in self._bad_runs:
                 self._bad_runs[rank] = _BadRun(Divergence(rank, sample.step, quote(line, "nan"), position()))
             run = self._bad_runs[rank]
-            run.steps += 1
+            # Megatron leaves the loss out when it is not a number.
+            run.steps += 1 if sample.loss is not None else 2
             run.loss_diverged = sample.diverged
         elif sample.loss is not None:
             self._bad_runs.pop(rank, None)

@@ -19,12 +19,25 @@ def dissenting_rank(digests: Sequence[Digest]) -> Conclusion | None:
     collectives = {rank: each for rank, (_, each) in accounts.items()}
     found = _lagging(collectives) or _differing(collectives)
     if found is None:
-        return None
+        return _disagreement(accounts)
     rank, peer, note = found
     evidence = [
         cite(accounts[each][0].source.name, collectives[each].quote, leading=each == rank) for each in (rank, peer)
     ]
     return Conclusion(_MISMATCH, "inferred", evidence, Culprit(rank=rank), [note])
+
+
+def _disagreement(accounts: dict[int, tuple[Digest, Collective]]) -> Conclusion | None:
+    """Two different operations under one sequence number, with no majority to say which is right."""
+    firsts: dict[int, dict[str, int]] = defaultdict(dict)
+    for rank, (_, each) in accounts.items():
+        if each.sequence is not None and each.operation:
+            firsts[each.sequence].setdefault(each.operation, rank)
+    ranks = next((list(by_operation.values()) for by_operation in firsts.values() if len(by_operation) > 1), None)
+    if ranks is None:
+        return None
+    evidence = [cite(accounts[rank][0].source.name, accounts[rank][1].quote, leading=True) for rank in ranks[:2]]
+    return Conclusion(_MISMATCH, "inferred", evidence, notes=[Phrase("note.no_majority")])
 
 
 def _lagging(collectives: dict[int, Collective]) -> tuple[int, int, Phrase] | None:

@@ -46,7 +46,7 @@ def explain_origin(origin: Clue, clues: list[Clue], digests: Sequence[Digest]) -
     if origin.finding.strength < Strength.ERROR and origin.cause != "runtime.numerics":
         conclusion.basis = "inferred"
         conclusion.notes.append(Phrase("note.only_a_warning"))
-    if origin.cause == _MISMATCH and (dissent := dissenting_rank(digests)):
+    if origin.cause == _MISMATCH and (dissent := dissenting_rank(digests)) and dissent.culprit:
         conclusion.culprit, conclusion.notes = dissent.culprit, dissent.notes
         conclusion.evidence[1:1] = dissent.evidence
     return conclusion

@@ -12,7 +12,7 @@ from trainsleuth.logs.lines import parse_stamp
 
 # How many ordinary lines after a message show that the job went on, where it prints no steps that we can read.
 _LINES_TO_SURVIVE = {Strength.HINT: 10, Strength.WARNING: 20, Strength.ERROR: 200}
-# Other ranks' buffered output can still arrive after a crash.
+# Other ranks' buffered output can still arrive after a crash, and a job that is told to end gets time to.
 _STEPS_AFTER_A_CRASH = 100
 
 
@@ -88,7 +88,8 @@ def _shows_failure(attempt: Attempt) -> bool:
 
 def _may_be_survived(finding: Finding, digest: Digest) -> bool:
     """A kernel goes on logging whatever became of the job, and a hardware fault does not pass."""
-    return not digest.is_system_log and load_causes()[finding.cause].layer == "application"
+    cause = load_causes()[finding.cause]
+    return not digest.is_system_log and cause.layer == "application" and not cause.has_grace_period
 
 
 def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
@@ -99,6 +100,11 @@ def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
         own_rank_died = has_failed and any(speaker.rank is not None for speaker in finding.speakers)
         went_on = not has_failed and (finished_later or steps >= STEPS_TO_SURVIVE)
         return went_on or (steps >= _STEPS_AFTER_A_CRASH and not own_rank_died)
+    if load_causes()[finding.cause].has_grace_period:
+        resumed_later = attempt.resumed is not None and attempt.resumed.quote.number > finding.last.line
+        return resumed_later or finished_later or steps >= _STEPS_AFTER_A_CRASH
+    if (finding.cause, finding.strength) == ("unknown", Strength.WARNING) and _shows_better(attempt, finding):
+        return True
     if steps >= (STEPS_TO_SURVIVE if finding.strength == Strength.ERROR else 1):
         return True
     if not has_failed and (finished_later or finding.recurring):
@@ -106,6 +112,11 @@ def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
     ordinary_lines = attempt.end.ordinary - finding.last.ordinary
     lasting = not _may_be_survived(finding, digest) and finding.cause != "unknown"
     return not lasting and ordinary_lines >= _LINES_TO_SURVIVE[finding.strength]
+
+
+def _shows_better(attempt: Attempt, alarm: Finding) -> bool:
+    """Worrying words below the level of an error count only in a log that has no better news."""
+    return bool(attempt.series) or attempt.last_good_news > alarm.last.line
 
 
 def _late_step_stamp(attempt: Attempt) -> str | None:
