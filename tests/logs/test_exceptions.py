@@ -72,6 +72,16 @@ def test_the_library_in_the_last_frames_decides_what_a_failed_connection_means(d
     assert diagnose(traceback("OSError: [Errno 101] Network is unreachable", place=place))["cause"] == cause
 
 
+def test_a_bare_assertion_is_judged_by_its_condition(diagnose):
+    log = traceback("AssertionError")
+    log[2] = "    assert os.path.exists(args.train_dir)"
+
+    verdict = diagnose(log)
+
+    assert verdict["cause"] == "config.missing_path"
+    assert "assert os.path.exists(args.train_dir)" in verdict["report"]
+
+
 def test_a_tail_that_starts_inside_a_traceback_is_read(diagnose):
     assert diagnose(['    raise OSError("No space left on device")', *crash(2, OOM)[2:]])["cause"] == "runtime.gpu_oom"
 

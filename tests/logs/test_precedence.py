@@ -119,6 +119,13 @@ def test_steps_during_the_grace_period_do_not_undo_a_time_limit(diagnose):
     assert diagnose([*steps(1, 5), cancelled, "Resuming from step 5", *steps(6, 12)])["cause"] == "none"
 
 
+def test_common_wording_counts_beside_a_symptom_only_if_the_process_ended_on_it(diagnose):
+    hint = "Data path /data/c4 does not exist"
+
+    assert diagnose([hint, watchdog(0)])["cause"] == "network.collective_timeout"
+    assert diagnose(a=[hint, *torchrun_end([1, -15], first=0)], b=crash(2, PEER_LOST))["cause"] == "config.missing_path"
+
+
 def test_sigkill_alone_is_never_out_of_memory(diagnose):
     verdict = diagnose([*steps(1, 5), *torchrun_end([-15, -9], first=1)])
 

@@ -32,8 +32,8 @@ _CHINESE_TROUBLE_WORDS = ("错误", "失败")
 _MENTIONS_TROUBLE = LineSearch(_TROUBLE_WORDS + _CHINESE_TROUBLE_WORDS)
 # The word stands alone, is not negated, and is not the name of a metric or a setting.
 _TROUBLE = re.compile(
-    rf"(?<!\bno )(?<!\b0 )(?<!without )(?<![\w/.-])(?:{'|'.join(_TROUBLE_WORDS)})"
-    r"""(?![\w/-]|["']?\s*[=:]\s*(?:0|n/a|no\b|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))| rate| \.{3})"""
+    rf"(?<!\bno )(?<!\b0 )(?<!without )(?<![\w/.=-])(?:{'|'.join(_TROUBLE_WORDS)})"
+    r"""(?![\w/-]|["']?\s*[=:]\s*(?:0|n/a|no\b|none|false|null|nil|\[\]|[\d.]+(?:$|[\s,%]))| rate| \.{3}| \w+: 0\b)"""
     rf"|{'|'.join(_CHINESE_TROUBLE_WORDS)}",
     re.IGNORECASE,
 )
@@ -41,15 +41,28 @@ _TROUBLE = re.compile(
 
 # Words for a state that is not well, which programs also log at levels below an error.
 _UNWELL_WORDS = (
-    *("failing", "pending", "notready", "not ready", "unschedulable", "stuck", "hung", "unresponsive", "unreachable"),
+    *("failed", "pending", "notready", "not ready", "unschedulable", "stuck", "hung", "unresponsive", "unreachable"),
     *("lost", "dead", "died", "unavailable", "insufficient", "corrupted", "rejected", "forbidden", "degraded"),
 )
-_MENTIONS_UNWELL = LineSearch(_UNWELL_WORDS + _TROUBLE_WORDS)
+_MENTIONS_UNWELL = LineSearch(_UNWELL_WORDS)
 _UNWELL = re.compile(rf"""(?<!\bno )(?<!\b0 )(?<![\w/.-])(?:{"|".join(_UNWELL_WORDS)})(?![\w/-]|["']?\s*[=:])""", re.I)
 _WELL = LineSearch(
-    ("succe", "complete", "finished", "passed", " ready", "started", "healthy", "recovered", "resolved", " ok", "done")
+    (
+        "succe",
+        "complete",
+        "finished",
+        "passed",
+        " ready",
+        "started",
+        "healthy",
+        "recovered",
+        "resolved",
+        " ok",
+        "done",
+        "100%",
+    )
 )
-_PYTHON_WARNING = re.compile(r"\w+Warning: |warnings\.warn")
+_PYTHON_WARNING = re.compile(r"Warning: |warnings\.warn")
 
 
 def sounds_unwell(message: str) -> bool:
@@ -57,7 +70,7 @@ def sounds_unwell(message: str) -> bool:
     head = message[:400]
     if not _MENTIONS_UNWELL.occurs_in(head) or _COPED.occurs_in(head) or _PYTHON_WARNING.search(head):
         return False
-    return bool(_UNWELL.search(head) or _TROUBLE.search(head))
+    return bool(_UNWELL.search(head))
 
 
 def sounds_well(message: str) -> bool:

@@ -29,6 +29,13 @@ _LOSS = re.compile(
     rf"(?<![a-z_/-])(?<!eval )(?<!val )(?<!best )"
     rf"(?:(?:train|total|avg)[_/])?loss{_IS}(?P<value>{_NUMBER}|-?nan|-?inf)\b"
 )
+# Where a line has no plain loss, the first of any other name stands in for it, unless it is measured on held-out data.
+_NAMED_LOSS = re.compile(
+    rf"(?<![a-z_/-])(?<!eval )(?<!val )(?<!best )(?!val|eval|test|best|min|dev|(?:initial_|min_)?loss_?scale)"
+    rf"[a-z_/]{{0,30}}loss[a-z0-9_/]{{0,30}}[\"']?[=:] ?(?P<value>{_NUMBER}|-?nan|-?inf)\b"
+)
+# YOLO prints its losses as bare columns before the bar.
+_NAN_COLUMNS = re.compile(r" nan +nan ")
 _BAD_GRADIENTS = re.compile(rf"grad[_ ]norm{_IS}(?:nan|inf)\b")
 _NAN_ITERATIONS = re.compile(r"number of nan iterations:\s*[1-9]")
 _MEGATRON_TIME = re.compile(rf"elapsed time per iteration \((?P<unit>m?s)\): (?P<value>{_NUMBER})")
@@ -61,7 +68,9 @@ def parse_progress(line: Line) -> Sample | None:
         return None
     bar = _BAR.search(text) if "<" in text else None
     counter = bar or _EPOCH_STEP.search(text) or _STEP.search(text)
-    loss_match = _LOSS.search(text)
+    loss_match = _LOSS.search(text) or (
+        _NAMED_LOSS.search(text) if "loss" in text and (counter or "epoch" in text) else None
+    )
     subject = counter or (
         loss_match if loss_match and ("epoch" in text or not loss_match["value"].isdecimal()) else None
     )
@@ -77,6 +86,7 @@ def parse_progress(line: Line) -> Sample | None:
     loss = float(loss_match["value"]) if loss_match else None
     # Lightning's bar shows NaN until the first step ends.
     bad_loss = loss is not None and not math.isfinite(loss) and not (bar and step == 0)
+    bad_loss = bad_loss or bool(bar and _NAN_COLUMNS.search(text))
     bad_gradients = bool(_BAD_GRADIENTS.search(text))
     return Sample(
         step=step,

@@ -20,7 +20,7 @@ _FRAME = re.compile(r'[ |]*File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P
 _SOURCE_CODE = re.compile(r"\s+(?:raise \w|assert |return |[~^]+\s*$)|\s*│\s+(?:❱ +)?\d+ ")
 _NAMED_EXCEPTION = re.compile(
     r"[ |]*(?:traceback : )?(?:[\w.<>]+\.)?"
-    r"(?:[A-Z_]\w*(?:Error|Exception|Interrupt)|Exception)(?:\(\w+\))?(?:: |:?\s*$)"
+    r"(?:[A-Z_]\w*(?:Error|Exception|Interrupt)|Exception|(?<=\.)[Ee]rror)(?:\(\w+\))?(?:: |:?\s*$)"
 )
 # Straight after the frames, any class name will do.
 _ANY_EXCEPTION = re.compile(r"[ |]*(?:(?:[\w<>]+\.)+[A-Za-z]\w*|[A-Z]+[a-z]\w*)(?:\(\w+\))?(?:: |:?\s*$)")
@@ -28,7 +28,7 @@ _ANY_EXCEPTION = re.compile(r"[ |]*(?:(?:[\w<>]+\.)+[A-Za-z]\w*|[A-Z]+[a-z]\w*)(
 _GLUED_EXCEPTION = re.compile(r"[)^\]]\s*[\w.]{1,80}Error: ")
 _SPAWNED = re.compile(r"-- Process (\d{1,7}) terminated with the following error")
 _HEADER_RANK = re.compile(r"\(RANK (\d{1,7})\)")
-_HARMLESS = ("Exception ignored ", "--- Logging error ---")
+_HARMLESS = ("Exception ignored ", "--- Logging error ---", "Error processing line ")
 _LIBRARY = re.compile(r"(?:site|dist)-packages|/lib/python|^<")
 _ENTRY_FUNCTIONS = ("<module>", "_run_module_as_main")
 
@@ -46,6 +46,7 @@ class _Raised:
     frame: Line | None
     # How it follows from the exception before it.
     link: Link | None
+    assertion: Line | None
 
 
 @dataclass(slots=True)
@@ -58,6 +59,7 @@ class _Chain:
     newest: _Raised | None = None
     frames: deque[str] = field(default_factory=lambda: deque(maxlen=_KEPT_FRAMES))
     frame: Line | None = None
+    assertion: Line | None = None
     in_frames: bool = False
     link: Link | None = None
     uncaught: bool = False
@@ -125,6 +127,7 @@ class TracebackReader:
         # A caught exception's traceback starts at the handler; an uncaught one's at the top of the program.
         if not chain.frames and frame["function"] in _ENTRY_FUNCTIONS:
             chain.uncaught = True
+        chain.assertion = None
         chain.frames.append(frame[0].lstrip(" |"))
         if chain.frame is None or not _LIBRARY.search(frame["path"]) or _LIBRARY.search(_frame_path(chain.frame)):
             chain.frame = line
@@ -142,6 +145,8 @@ class TracebackReader:
             return True
         if not indented:
             self._count_idle_line(chain, line)
+        elif body.lstrip().startswith("assert "):
+            chain.assertion = line
         return indented
 
     def _read_after_exception(self, chain: _Chain, line: Line) -> bool:
@@ -174,7 +179,11 @@ class TracebackReader:
 
     def _add_exception(self, chain: _Chain, line: Line) -> None:
         match = self._matcher.match(line.message, "\n".join(chain.frames))
-        raised = chain.newest = _Raised(line, match, chain.frame, chain.link)
+        assertion = chain.assertion if line.body.strip() == "AssertionError" else None
+        if assertion:
+            # Without a message, the condition is all that the error says.
+            match = self._matcher.match(f"AssertionError: {assertion.body.strip()}")
+        raised = chain.newest = _Raised(line, match, chain.frame, chain.link, assertion)
         if chain.link == "reraised":
             chain.raised.insert(0, raised)
         elif len(chain.raised) < _KEPT_FRAMES:
@@ -226,7 +235,7 @@ def _finding(chain: _Chain) -> Finding | None:
         is_exception=True,
         stamped=telling.line.stamp is not None,
         generic=signature.generic if signature else False,
-        context=(*([quote(frame_line)] if frame_line else []), *dict.fromkeys(others)),
+        context=(*map(quote, filter(None, (frame_line, telling.assertion))), *dict.fromkeys(others)),
         location=f"{PurePosixPath(frame['path']).name}:{frame['line']}" if frame else None,
         blamed_rank=int(groups["culprit"]) if groups.get("culprit", "").isdecimal() else None,
         node=groups.get("node"),

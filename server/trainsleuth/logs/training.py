@@ -17,6 +17,8 @@ _BAD_GRADIENT_STEPS = 5
 @dataclass(slots=True)
 class _BadRun:
     start: Divergence
+    # A bar that does not show the loss says nothing about a NaN logged beside it.
+    in_bar: bool
     steps: int = 0
     loss_diverged: bool = False
 
@@ -58,12 +60,14 @@ class TrainingRecord:
     def _track_divergence(self, rank: int | None, line: Line, sample: Sample, position: Callable[[], Position]) -> None:
         if sample.diverged or sample.gradients_diverged:
             if rank not in self._bad_runs:
-                self._bad_runs[rank] = _BadRun(Divergence(rank, sample.step, quote(line, "nan"), position()))
+                self._bad_runs[rank] = _BadRun(
+                    Divergence(rank, sample.step, quote(line, "nan"), position()), sample.is_bar
+                )
             run = self._bad_runs[rank]
             # Megatron leaves the loss out when it is not a number.
             run.steps += 1 if sample.loss is not None else 2
             run.loss_diverged = sample.diverged
-        elif sample.loss is not None:
+        elif sample.loss is not None or (sample.is_bar and rank in self._bad_runs and self._bad_runs[rank].in_bar):
             self._bad_runs.pop(rank, None)
 
 

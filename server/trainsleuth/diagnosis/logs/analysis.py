@@ -10,7 +10,7 @@ from trainsleuth.diagnosis.logs.comparison import distinctive_lines, fold_ranks
 from trainsleuth.diagnosis.logs.depth import pods_hiding_errors
 from trainsleuth.diagnosis.logs.exits import join_exits
 from trainsleuth.diagnosis.logs.origins import divergence, explain_origin
-from trainsleuth.diagnosis.logs.precedence import first_origin
+from trainsleuth.diagnosis.logs.precedence import established_origins, first_origin
 from trainsleuth.diagnosis.logs.resumption import summarise_progress
 from trainsleuth.diagnosis.logs.survival import Sorted, place, sort_findings
 from trainsleuth.diagnosis.logs.symptoms import explain_symptoms
@@ -79,7 +79,7 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
 
 
 def _conclude(clues: list[Clue], digests: list[Digest], topology: Topology, all_read: bool) -> Conclusion | None:
-    origins = [clue for clue in clues if clue.finding.role == "origin"]
+    origins = established_origins(clues)
     nan = divergence(digests)
     origin = first_origin([*origins, nan] if nan else origins)
     if origin:

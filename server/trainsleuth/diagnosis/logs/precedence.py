@@ -13,6 +13,25 @@ _UNRELATED_AFTER_LINES = 30
 _HINT_REACH_LINES = 5
 
 
+def established_origins(clues: list[Clue]) -> list[Clue]:
+    """Beside a real symptom, common wording on a line that is no error counts only if the process ended on it."""
+    origins = [clue for clue in clues if clue.finding.role == "origin"]
+    symptoms = (clue for clue in clues if clue.finding.role == "symptom" and clue.cause != "unknown")
+    if not any(clue.finding.strength >= Strength.ERROR for clue in symptoms):
+        return origins
+    endings = [
+        clue
+        for clue in clues
+        if (clue.exit_code or 0) > 0 or (clue.finding.role == "origin" and clue.finding.is_exception)
+    ]
+    return [
+        clue
+        for clue in origins
+        if not (clue.finding.generic and clue.finding.strength < Strength.ERROR)
+        or any(0 <= _lines_between(clue, ending) <= _HINT_REACH_LINES for ending in endings)
+    ]
+
+
 def first_origin(origins: list[Clue]) -> Clue | None:
     """The lowest layer, then the most specific, then the earliest."""
     candidates = _without_outlived(origins)

@@ -103,7 +103,7 @@ def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
     if load_causes()[finding.cause].has_grace_period:
         resumed_later = attempt.resumed is not None and attempt.resumed.quote.number > finding.last.line
         return resumed_later or finished_later or steps >= _STEPS_AFTER_A_CRASH
-    if (finding.cause, finding.strength) == ("unknown", Strength.WARNING) and _shows_better(attempt, finding):
+    if finding.strength == Strength.WARNING and _shows_better(attempt, finding):
         return True
     if steps >= (STEPS_TO_SURVIVE if finding.strength == Strength.ERROR else 1):
         return True
@@ -115,8 +115,10 @@ def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
 
 
 def _shows_better(attempt: Attempt, alarm: Finding) -> bool:
-    """Worrying words below the level of an error count only in a log that has no better news."""
-    return bool(attempt.series) or attempt.last_good_news > alarm.last.line
+    """Worrying words, or a download's retry, count only in a log that has no better news."""
+    if alarm.cause == "unknown" and attempt.series:
+        return True
+    return alarm.cause in ("unknown", "network.download") and attempt.last_good_news > alarm.last.line
 
 
 def _late_step_stamp(attempt: Attempt) -> str | None:
