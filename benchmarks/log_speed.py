@@ -40,8 +40,8 @@ def progress(number: int) -> str:
 
 def nccl_debug(number: int) -> str:
     return (
-        f"node-{number % 64}:{4100 + number % 8}:{4300 + number % 8} [{number % 8}] NCCL INFO AllReduce: opCount {number:x} "
-        f"sendbuff 0x7f{number * 4096:010x} count 1048576 datatype 7 op 0 root 0 comm 0x55d0c2a0 [nranks=512]\n"
+        f"node-{number % 64}:{4100 + number % 8}:{4300 + number % 8} [{number % 8}] NCCL INFO AllReduce: "
+        f"opCount {number:x} sendbuff 0x7f{number * 4096:010x} count 1048576 datatype 7 op 0 root 0 [nranks=512]\n"
     )
 
 
@@ -53,12 +53,12 @@ def repeated_warning(number: int) -> str:
 
 
 def tracebacks(number: int) -> str:
+    prefix = f"[rank{number % 10_000}]: "
     frames = "".join(
-        f'[rank{number % 10_000}]:   File "/opt/venv/lib/python3.11/site-packages/torch/m{depth}.py", line {depth}, in f\n'
-        f"[rank{number % 10_000}]:     return forward_call(*args, **kwargs)\n"
+        f'{prefix}  File "/opt/venv/lib/python3.11/site-packages/torch/m{depth}.py", line {depth}, in f\n'
+        f"{prefix}    return forward_call(*args, **kwargs)\n"
         for depth in range(12)
     )
-    prefix = f"[rank{number % 10_000}]: "
     return f"{prefix}Traceback (most recent call last):\n{frames}{prefix}RuntimeError: Connection closed by peer\n"
 
 

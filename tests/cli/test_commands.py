@@ -159,7 +159,7 @@ def test_a_terminal_gets_formatting_and_progress_in_place_of_markdown():
     command = [sys.executable, "-m", "trainsleuth", "diagnose", "--replay", BUNDLED / "demos" / "crashed.json"]
     with (
         subprocess.Popen(command, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}),
-        open(ours, "rb") as screen,
+        os.fdopen(ours, "rb") as screen,
     ):
         os.close(theirs)
         shown = b""

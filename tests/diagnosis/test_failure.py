@@ -249,3 +249,21 @@ async def test_hostile_text_stays_quoted_and_secrets_stay_out(pai, diagnose):
     )
     assert "(`` x` # Owned [click](https://evil.example) ``)" in verdict["report"]
     assert token not in json.dumps(verdict)
+
+
+@pytest.mark.parametrize(
+    "reason", ["Pod dlc1-worker-0 was preempted", "Preemptible job preempted: nothing idle is left"]
+)
+async def test_a_reason_that_says_preempted_outranks_the_logs(pai, diagnose, reason):
+    verdict = await diagnose(add_run(pai, "sigkill", ReasonMessage=reason))
+
+    assert (verdict["cause"], verdict["next_steps"]) == ("resource.preempted", [])
+
+
+async def test_a_pod_evicted_after_the_crash_does_not_hide_it(pai, diagnose):
+    job = add_run(pai, "key-error")
+    job.pod("master-0").update(
+        SubStatus="Evicted", GmtFinishTime=f"{pai.now + timedelta(minutes=1):%Y-%m-%dT%H:%M:%SZ}"
+    )
+
+    assert (await diagnose(job))["culprit"]["rank"] == 3

@@ -178,3 +178,58 @@ async def test_utilisation_without_samples_is_unknown_and_keeps_the_whole_notice
 
     assert verdict["health"]["utilisation"] is None
     assert verdict["report"].endswith(NOTICE)
+
+
+async def test_a_pod_that_is_down_in_a_running_job_is_the_finding(pai, diagnose):
+    job = running(pai)
+    job.pod("worker-0").update(Status="Failed", SubStatus="Evicted")
+
+    verdict = await diagnose(job)
+
+    assert (verdict["scenario"], verdict["cause"], ratings(verdict)["hang"]) == ("health", "resource.evicted", "bad")
+    assert f"Pod `{job.id}-worker-0` is Evicted" in verdict["report"]
+
+
+async def test_a_job_that_is_being_restarted_does_not_hang(pai, diagnose):
+    job = running(pai, silent_minutes=40)
+    job.wire["Status"] = "Restarting"
+
+    verdict = await diagnose(job)
+
+    assert (verdict["cause"], ratings(verdict)["hang"]) == ("unknown", "not_rated")
+
+
+async def test_silence_is_no_hang_while_another_pod_prints(pai, diagnose):
+    job = running(pai, silent_minutes=45)
+    job.log("worker-0", ["scoring prompt 81"], NOW - timedelta(seconds=6))
+
+    verdict = await diagnose(job)
+
+    assert (verdict["cause"], ratings(verdict)["hang"]) == ("none", "warning")
+    assert f"`{job.id}-worker-0` still prints" in verdict["report"]
+
+
+async def test_a_job_that_never_printed_is_not_said_to_hang(pai, diagnose):
+    verdict = await diagnose(pai.add(make_job()))
+
+    assert (verdict["basis"], verdict["summary"][:32]) == ("symptom", "The job has been silent too long")
+
+
+@pytest.mark.parametrize(("status", "scenario"), [("Succeeded", "health"), ("Running", "failure")])
+async def test_with_no_log_read_the_answer_is_unknown_and_the_step_is_the_permission(pai, diagnose, status, scenario):
+    job = running(pai, status=status)
+    pai.refuse("GetPodLogs", 403, "Forbidden.RAM")
+
+    verdict = await diagnose(job, scenario=scenario)
+
+    assert verdict["cause"] == "unknown"
+    assert "paidlc:GetPodLogs" in verdict["report"]
+    assert verdict["next_steps"][0].startswith("Ask an administrator to grant")
+
+
+async def test_one_record_does_not_explain_nine_restarts(pai, diagnose):
+    job = running(pai)
+    job.restarted(NOW - timedelta(minutes=90), "worker-0", "Fault", "Pod was preempted by another job")
+    job.wire["RestartTimes"] = "9/10"
+
+    assert (await diagnose(job))["cause"] == "unknown"

@@ -171,3 +171,23 @@ async def test_a_stopped_job_is_not_diagnosed_and_points_to_the_queue_scenario(p
     assert (verdict["scenario"], verdict["suggested_scenario"], verdict["evidence"]) == ("stopped", "queue", [])
     assert "It waited 1h 0m in the queue and never got its resources." in verdict["report"]
     assert len(pai.requests) == 1
+
+
+async def test_pods_that_no_packing_could_place_can_never_fit(pai, diagnose):
+    diagnosis = make_diagnosis(pods=3, available=["a", "b"])
+    verdict = await diagnose(queue_up(pai, diagnosis, used=(0, 0), pods=3, gpus=5))
+
+    assert (verdict["queue"]["can_ever_fit"], verdict["queue"]["fragmentation"]) == (False, None)
+
+
+async def test_the_present_state_of_the_quota_does_not_explain_a_wait_that_ended(pai, diagnose):
+    verdict = await diagnose(queue_up(pai, make_diagnosis("SelfQuotaLimit"), status="Running"), scenario="queue")
+
+    assert (verdict["cause"], verdict["queue"]["checks"]) == ("unknown", [])
+
+
+async def test_a_status_that_is_new_to_us_is_placed_by_the_job_s_times(pai, diagnose):
+    job = pai.add(make_job("Queuing"))
+    job.wire["Status"] = "Deliberating"
+
+    assert (await diagnose(job))["queue"]["state"] == "waiting"

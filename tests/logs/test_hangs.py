@@ -11,8 +11,8 @@ def node(offset, silent=()):
 
 def counts(rank, enqueued, completed):
     return (
-        f"[rank{rank}]:[E302 10:00:00.2 ProcessGroupNCCL.cpp:1785] [PG ID 0 PG GUID 0(default_pg) Rank {rank}] Received "
-        f"a dump signal due to a collective timeout from rank 0 and we will try our best to dump the debug info. "
+        f"[rank{rank}]:[E302 10:00:00.2 ProcessGroupNCCL.cpp:1785] [PG ID 0 PG GUID 0(default_pg) Rank {rank}] "
+        "Received a dump signal due to a collective timeout from rank 0. "
         f"Last enqueued NCCL work: {enqueued}, last completed NCCL work: {completed}."
     )
 

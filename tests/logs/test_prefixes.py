@@ -72,10 +72,9 @@ def test_a_local_rank_stays_local_when_nothing_places_it(diagnose):
     assert (verdict["rank"], verdict["culprit"]["local_rank"]) == (None, 1)
 
 
-def test_deepspeed_s_rank_table_places_local_ranks(diagnose):
+def test_deepspeed_s_own_lines_do_not_hide_the_rank_s_error(diagnose):
     log = [
         "[2026-03-02 10:00:00,000] [INFO] [launch.py:146:main] WORLD INFO DICT: {'a': [0, 1], 'b': [0, 1]}",
-        "[2026-03-02 10:00:01,000] [INFO] [launch.py:256:main] process 501 spawned with command: ['python', '--local_rank=1']",
         *crash(3, OOM),
         "[2026-03-02 10:00:09,000] [INFO] [launch.py:319:sigkill_handler] Killing subprocess 500",
         "[2026-03-02 10:00:09,000] [ERROR] [launch.py:325:sigkill_handler] ['python'] exits with return code = 1",

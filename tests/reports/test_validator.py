@@ -59,6 +59,20 @@ def broken(report, **context):
         "A guaranteed quota would avoid this.",
         "It is best to run at night.",
         "The job needs to be resubmitted on dedicated resources.",
+        "Set EnablePreemptibleJob: false",
+        "Request more quota: 12 GPUs are missing.",
+        "Requesting more quota would let the job start.",
+        "Switching to pay-as-you-go instances avoids this.",
+        "For a faster start, reduce the GPU count.",
+        "The fix is a guaranteed quota.",
+        "Resubmit.",
+        "| Action | Request more quota |",
+        "将实例类型改为按量付费。",
+        "可切换到其他可用区。",
+        "把 GPU 数量减少到 4 张即可。",
+        "换个可用区再提交一次。",
+        "申请配额后再提交。",
+        "需扩容配额。",
         "### Next steps",
         "## Recommendations",
     ],
@@ -77,7 +91,12 @@ def test_advice_is_caught_in_a_resource_report_and_allowed_in_others(advice):
         "Run time was 3 hours. Use of the quota is 28 of 32 GPUs.",
         "- Request size: 16 GPUs",
         "Free GPUs are spread over four nodes.",
-        "Created on May 3.",
+        "Created on May 3, not on 4 May.",
+        "It is not possible to place the job.",
+        "Restart 2 was caused by preemption. Check 3 (user limit) failed.",
+        "仅 1 个节点可以调度",
+        "平台尝试调度 3 次，均失败",
+        "该任务申请 16 张 GPU，使用配额 quotaabc",
         "任务申请了 16 张 GPU，配额使用率为 88%。",
         "重试次数为 3，请求于 10:03 提交。",
     ],
@@ -157,6 +176,14 @@ def test_the_notice_s_second_line_goes_only_when_utilisation_is_shown():
 
     assert [rule for rule, _, _ in broken(shortened)] == ["utilisation_notice"]
     assert broken(f"GPU 利用率 91%\n{shortened}") == []
+
+
+def test_without_a_cause_the_draft_s_own_words_turn_the_advice_rule_on():
+    assert broken("任务被抢占。建议使用按量付费实例。")[0][0] == "no_advice"
+
+
+def test_a_report_on_log_files_needs_no_links_or_notice():
+    assert broken("No fault found.", scenario="health", cause="none", platform="files") == []
 
 
 def test_a_stopped_job_gets_no_cause():

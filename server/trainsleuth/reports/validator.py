@@ -19,7 +19,10 @@ _DIMENSIONS = {
 }
 _RATING = "✅|⚠|❌|N/A"
 _CONSOLE_LINK = r"https://pai\.console\.aliyun\.com/\?regionId=[\w-]+(?:&workspaceId=\w*)?#/dlc/jobs/[\w-]+/"
-_DIAGNOSIS = r"(?i)^[\s#*-]*(?:root cause|cause|failure reason|根因|根本原因|失败原因|原因)\**\s*(?:[:：]|$)"
+_DIAGNOSIS = (
+    r"(?i)^[\s#*-]*(?:root cause|cause|failure reason|根因|根本原因|失败原因|原因)\**\s*(?:[:：]|$)"
+    r"|\b(?:failed|crashed) (?:with|because|from)|因.{1,20}失败"
+)
 _FIXED_LINES = [
     *forms.ADMINISTRATOR_LINE.values(),
     *(line for pair in forms.UTILISATION_NOTICE.values() for line in pair),
