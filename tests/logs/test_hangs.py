@@ -83,3 +83,13 @@ def test_what_only_one_pod_printed_is_shown_when_nothing_else_explains_the_failu
     verdict = diagnose(**logs)
 
     assert verdict["distinctive_lines"] == [{"source": "pod-4.log", "line": 2, "text": "shard cache went cold"}]
+
+
+def test_collectives_of_different_process_groups_are_not_compared(diagnose):
+    def in_group(rank, group, size):
+        status = f"[rank{rank}]:[E302 10:00:00.2 ProcessGroupNCCL.cpp:2168] [PG ID 2 PG GUID {group} Rank 0] "
+        return [watchdog(rank, size=size), status + "last enqueued work: 77, last completed work: 76"]
+
+    verdict = diagnose([*in_group(0, 5, 64), *in_group(1, 5, 64), *in_group(2, 9, 32)])
+
+    assert (verdict["cause"], verdict["culprit"]) == ("network.collective_timeout", None)

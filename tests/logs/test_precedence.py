@@ -149,3 +149,41 @@ def test_an_event_is_over_once_the_same_pod_got_past_it(diagnose):
 
     assert diagnose([UNSCHEDULED.format(""), SCHEDULED.format(""), unknown_tag])["cause"] == "image.not_found"
     assert diagnose([UNSCHEDULED.format("pod/a  "), SCHEDULED.format("pod/b  ")])["cause"] == "resource.capacity"
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [(traceback(OOM), "runtime.gpu_oom"), (["run.sh: line 9: 4711 Killed  python train.py"], "runtime.killed")],
+)
+def test_a_script_s_closing_words_do_not_undo_a_death(diagnose, ending, cause):
+    assert diagnose([*steps(1, 9), *ending, "Training completed", *CHATTER])["cause"] == cause
+
+
+def test_a_traceback_logged_as_handled_on_a_quiet_pod_is_not_the_cause(diagnose):
+    handled = [BANNER, "WARNING skipping a bad sample", *traceback("OSError: image file is truncated")]
+
+    assert diagnose(a=steps(1, 9), b=handled)["cause"] == "none"
+    assert diagnose(a=[*steps(1, 9), watchdog(0)], b=[*handled, watchdog(1)])["cause"] == "network.collective_timeout"
+
+
+def test_infiniband_errors_after_a_peer_s_death_do_not_outrank_it(diagnose):
+    retries = "node-1:88:99 [0] NCCL WARN NET/IB : Got completion from peer 10.0.0.2<418> with error 12, opcode 0"
+
+    assert diagnose(a=[retries], b=[BANNER, *torchrun_end([-15, -9], first=1, offset=2)])["rank"] == 3
+    assert diagnose(a=[retries], b=[watchdog(2)])["cause"] == "network.fabric"
+
+
+def test_a_kernel_message_from_long_before_the_job_is_not_its_cause(diagnose):
+    job = ["2026-03-02 10:00:00 step 1/9 loss=2.5", *crash(0, "KeyError: 'x'")]
+    xid = "NVRM: Xid (PCI:0000:3b:00): 94, pid=881, Contained: SM (0x1)"
+
+    assert diagnose(train=job, dmesg=[f"[Fri Jan  2 03:00:00 2026] {xid}"])["cause"] == "runtime.exception"
+    assert diagnose(train=job, dmesg=[f"[Mon Mar  2 02:00:01 2026] {xid}"])["cause"] == "hardware.gpu_memory"
+
+
+def test_a_requeued_job_that_resumes_is_a_new_attempt(diagnose):
+    lost = "slurmstepd: error: *** JOB 77 ON gpu-2 CANCELLED AT 2026-03-02T10:00:00 DUE TO NODE FAILURE ***"
+
+    verdict = diagnose([*steps(1, 9), lost, "Resuming from step 5", *crash(3, OOM)])
+
+    assert (verdict["cause"], verdict["earlier_errors"][0]["cause"]) == ("runtime.gpu_oom", "system.node_lost")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.logs import OOM, PEER_LOST, crash, torchrun_end, traceback
+from tests.support.logs import BANNER, OOM, PEER_LOST, crash, torchrun_end, traceback
 
 
 def interleaved(*logs):
@@ -83,6 +83,15 @@ def test_deepspeed_s_own_lines_do_not_hide_the_rank_s_error(diagnose):
     verdict = diagnose(log)
 
     assert (verdict["cause"], verdict["rank"]) == ("runtime.gpu_oom", 3)
+
+
+def test_each_slurm_task_that_runs_a_launcher_is_a_pod(diagnose):
+    waiting = [BANNER, *traceback(PEER_LOST), *torchrun_end([1, -15], first=0)]
+    crashed = [BANNER, *traceback(OOM), *torchrun_end([-15, 1], first=1, offset=2, host="node-b")]
+
+    verdict = diagnose(interleaved([f"0: {line}" for line in waiting], [f"1: {line}" for line in crashed]))
+
+    assert (verdict["rank"], verdict["culprit"]["node"]) == (3, "node-b")
 
 
 def test_a_slurm_task_that_runs_torchrun_is_a_node_not_a_rank(diagnose):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from trainsleuth.logs.digest import Attempt, Exit, Finding, Position, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE, FindingSet
-from trainsleuth.logs.lines import NOBODY, Speaker
+from trainsleuth.logs.lines import NOBODY, Speaker, parse_stamp
 from trainsleuth.logs.training import TrainingRecord
 
 _KEPT_ATTEMPTS = 8
@@ -52,7 +52,7 @@ class AttemptLog:
             if self._failed_at and not self.current.gave_up and finding.speakers & (self._open.dead - {NOBODY}):
                 self.begin_next()
             self._open.dead |= finding.speakers
-        (self._held if self._failed_at else self._open.findings).add(finding)
+        (self._held if self._failed_at and not self.current.gave_up else self._open.findings).add(finding)
 
     def remove_findings(self, resolved: Callable[[Finding], bool]) -> None:
         self._open.findings.remove(resolved)
@@ -63,7 +63,7 @@ class AttemptLog:
 
     def launcher_failed(self, launcher: str | None, position: Position) -> None:
         """`launcher` is its process id, if the line has one: a launcher fails once in an attempt."""
-        if launcher in self._failed_launchers and not self.current.gave_up:
+        if launcher in self._failed_launchers and not self.current.gave_up and not _at_once(self._failed_at, position):
             ended = self.current.exits.pop()
             self.begin_next()
             self.add_exit(ended)
@@ -78,9 +78,14 @@ class AttemptLog:
 
     def restarts_with_step(self, goes_back: bool, position: Position) -> bool:
         """Whether a training step shows that the workers were started again."""
-        if goes_back and self.has_failed:
-            return True
+        if goes_back or self.current.gave_up:
+            # After a launcher has given up, later steps are another node's.
+            return goes_back and self.has_failed
         return self._failed_at is not None and position.steps - self._failed_at.steps >= STEPS_TO_SURVIVE
+
+    def restarts_with_resumption(self) -> bool:
+        """A scheduler's requeue leaves no launcher's report: the job just resumes after an error."""
+        return bool(self.training.series) and (self.has_failed or self._open.findings.holds_an_error())
 
     def begin_next(self, end: Position | None = None) -> None:
         self._closed.append(self._seal(self._failed_at or end or Position()))
@@ -104,3 +109,9 @@ class AttemptLog:
         attempt.series, attempt.divergences = self.training.series, self.training.divergences
         attempt.end = end
         return attempt
+
+
+def _at_once(earlier: Position | None, later: Position) -> bool:
+    """Launchers in different containers can have the same process id. A restart takes longer than this."""
+    start, end = parse_stamp(earlier.stamp if earlier else None), parse_stamp(later.stamp)
+    return bool(start and end and start.tzinfo == end.tzinfo and abs((end - start).total_seconds()) < 2)

@@ -8,7 +8,7 @@ from trainsleuth.logs.quoting import quote
 
 ANCHORS = ("worknccl(seqnum", "last enqueued", "is running collective")
 
-# Each pattern takes in what follows its last figure, so that a line cut short is not read as a different one.
+# A pattern takes in what follows the operation or size, so that a line cut short is not read as a different one.
 _WORK = re.compile(
     r"WorkNCCL\(SeqNum=(?P<sequence>\d{1,15}), OpType=(?P<operation>\w+), (?:NumelIn=(?P<size>\d+),|Time|Tensor)"
 )
@@ -17,7 +17,8 @@ _FINGERPRINT = re.compile(
     r"(?:SequenceNumber=(?P<sequence>\d{1,15}),? ?)?"
     r"OpType=(?P<operation>\w+)(?:\)|, TensorShape=(?P<size>\[[^\]]*\]))"
 )
-_COUNTS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,15}), last completed (?:NCCL )?work: (-?\d{1,15})[.,]")
+_COUNTS = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,15}), last completed (?:NCCL )?work: (-?\d{1,15})")
+_GROUP = re.compile(r"\[PG (?:ID \d+ PG GUID )?(\w+)")
 # Ranks rightly differ in these.
 _UNEVEN = ("SEND", "RECV", "ALLTOALL", "COALESCED")
 
@@ -38,4 +39,6 @@ def note_collective(line: Line, collectives: dict[int, Collective]) -> None:
         known = known._replace(sequence=sequence, operation=work["operation"], size=work["size"])
     if (counts := _COUNTS.search(body)) and known.enqueued is None:
         known = known._replace(enqueued=int(counts[1]), completed=int(counts[2]))
+    if known.group is None and (group := _GROUP.search(body)):
+        known = known._replace(group=group[1])
     collectives[rank] = known

@@ -40,7 +40,7 @@ class Strength(IntEnum):
     # Common wording on a line that does not call itself an error.
     HINT = 1
     ERROR = 2
-    # An exception that nothing caught.
+    # An exception whose traceback reaches the top of the program.
     FATAL = 3
 
 
@@ -57,6 +57,8 @@ class Finding:
     speakers: set[Speaker]
     count: int = 1
     is_exception: bool = False
+    # It is known to have ended its process.
+    uncaught: bool = False
     # The line has a stamp of its own; otherwise its position has that of an earlier line.
     stamped: bool = False
     generic: bool = False
@@ -99,6 +101,8 @@ class Collective(NamedTuple):
     size: str | None = None
     enqueued: int | None = None
     completed: int | None = None
+    # The process group, whose collectives are counted apart from the others'.
+    group: str | None = None
 
 
 class Sample(NamedTuple):
@@ -160,6 +164,11 @@ class Attempt:
     closed_by_launcher: int = 0
     end: Position = field(default_factory=Position)
 
+    def stated_ranks(self) -> set[int]:
+        ranks = {speaker.rank for finding in self.findings for speaker in finding.speakers}
+        ranks |= {each.rank for each in self.exits} | {series.rank for series in self.series}
+        return {rank for rank in ranks if rank is not None} | self.collectives.keys()
+
 
 @dataclass(frozen=True)
 class Source:
@@ -187,6 +196,8 @@ class Digest:
     rank_offset: int | None
     has_launcher: bool
     has_torchrun: bool
+    # A launcher in it starts the ranks, so Slurm's task is that launcher and no rank.
+    spawns_ranks: bool
     # torchrun's table was read to its last entry.
     has_root_cause: bool
     # Several nodes' launchers wrote to it, so a local rank does not name one process.

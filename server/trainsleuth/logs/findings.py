@@ -22,13 +22,17 @@ class FindingSet:
         folded = (finding for shapes in self._kinds.values() for finding in shapes.values())
         return sorted(folded, key=lambda finding: finding.first.line)
 
+    def holds_an_error(self) -> bool:
+        kinds = (kind for kind, shapes in self._kinds.items() if shapes)
+        return any(cause != "unknown" and strength != Strength.HINT for cause, _, strength in kinds)
+
     def remove(self, resolved: Callable[[Finding], bool]) -> None:
         for kind, shapes in self._kinds.items():
             self._kinds[kind] = {key: finding for key, finding in shapes.items() if not resolved(finding)}
 
     def add(self, finding: Finding) -> None:
         shapes = self._kinds.setdefault((finding.cause, finding.role, finding.strength), {})
-        key = f"{finding.location} {shape(finding.quote.text)}"
+        key = f"{finding.uncaught} {finding.location} {shape(finding.quote.text)}"
         if key not in shapes and len(shapes) >= _SHAPES_PER_KIND:
             # The first few and the newest are the ones that can decide a verdict.
             newest = shapes.popitem()[1]
@@ -37,8 +41,10 @@ class FindingSet:
         known = shapes.get(key)
         if known is None:
             shapes[key] = finding
-        elif finding.strength < Strength.FATAL and finding.first.steps - known.first.steps >= STEPS_TO_SURVIVE:
-            shapes[key] = replace(finding, count=known.count + finding.count, recurring=True)
+        elif not finding.uncaught and finding.first.steps - known.first.steps >= STEPS_TO_SURVIVE:
+            shapes[key] = replace(
+                finding, count=known.count + finding.count, recurring=finding.strength < Strength.FATAL
+            )
         else:
             known.count += finding.count
             known.last = finding.last

@@ -24,6 +24,7 @@ ANCHORS = (
     "exits with return code",
     "terminated with signal",
     "terminated with exit code",
+    "terminated with code",
     "exited on signal",
     "srun: error: ",
 )
@@ -45,11 +46,13 @@ _GLOBAL_RANKS = re.compile(r"\bglobal_ranks=\[(\d{1,7})")
 _CLOSING = re.compile(r"Sending process (\d+) closing signal SIG(\w+)")
 _FAILED = re.compile(r"failed \(exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<local>\d{1,4}) \(pid: (?P<pid>\d+)\)")
 _TABLE_HOST = re.compile(r"\s*host\s+: (\S+)\s*$")
+_TABLE_INDEX = re.compile(r"\[\d+\]:")
 _TABLE_TIME = re.compile(r"\s*time\s+: (\d{4}-\d\d-\d\d_[\d:]{8})")
 _TABLE_RANK = re.compile(r"\s*rank\s+: (\d{1,7}) \(local_rank: (\d{1,4})\)")
 _TABLE_CODE = re.compile(r"\s*exitcode\s+: (-?\d{1,4}) \(pid: (\d+)\)")
 _TABLE_OTHER = re.compile(r"\s*(?:error_file\s*: |traceback : (?:Signal |To enable)|Failures:$|\S+ FAILED$)")
 _OTHER_EXITS = (
+    re.compile(r"\[rank: (?P<rank>\d{1,7})\] Child process with PID \d+ terminated with code (?P<code>-?\d{1,4})"),
     re.compile(r"exits with return code = (?P<code>-?\d{1,4})"),
     re.compile(
         r"process (?P<local>\d{1,4}) terminated with (?:signal SIG(?P<name>[A-Z]+)|exit code (?P<code>\d{1,4}))"
@@ -70,6 +73,7 @@ class LauncherReader:
         self._record = record
         self.rank_offset: int | None = None
         self.is_torchrun = False
+        self.spawns_ranks = False
         self.is_present = False
         # Whose entry in torchrun's table is being read. An entry can hold that rank's traceback.
         self.table_rank: int | None = None
@@ -88,6 +92,8 @@ class LauncherReader:
         body = line.body if len(line.message) < 1000 else line.message[-1000:]
         if body.startswith(("-----", "=====")):
             self.table_rank = None
+        if body.endswith("]:") and _TABLE_INDEX.fullmatch(body):
+            return "detail"
         if not _WORTH_A_LOOK.occurs_in(body):
             return None
         news = self._read_start(body) or self._read_torchrun(line, body, position)
@@ -107,6 +113,7 @@ class LauncherReader:
 
     def _read_start(self, body: str) -> News | None:
         if _STARTED.search(body):
+            self.spawns_ranks = True
             return "started"
         if _RESTARTED.search(body):
             return "restarted"
@@ -139,7 +146,7 @@ class LauncherReader:
             self._in_root_cause = True
         elif not _TABLE_OTHER.match(body):
             return None
-        self.is_torchrun = True
+        self.is_torchrun = self.spawns_ranks = True
         return news
 
     def _read_table_entry(self, code: int, pid: str, line: Line, position: Position) -> None:
@@ -164,7 +171,8 @@ class LauncherReader:
         groups = {name: value for name, value in found.groupdict().items() if value}
         signal = SIGNALS.get(groups.get("name", "")) or _SIGNAL_WORDS.get(groups.get("word", ""))
         code = -signal if signal else int(groups["code"]) if "code" in groups else -int(groups.get("signal", 0))
-        rank = groups.get("rank") or (None if self.is_torchrun else groups.get("task"))
+        self.spawns_ranks = self.spawns_ranks or not groups.keys() & {"rank", "host"}
+        rank = groups.get("rank") or (None if self.spawns_ranks else groups.get("task"))
         ended = Exit(code, quote(line, found[0]), position(), host=groups.get("host"))
         ended.rank = int(rank) if rank else None
         ended.local_rank = int(groups["local"]) if "local" in groups else None

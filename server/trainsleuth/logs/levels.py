@@ -73,6 +73,10 @@ def sounds_unwell(message: str) -> bool:
     return bool(_UNWELL.search(head))
 
 
+def says_it_coped(message: str) -> bool:
+    return _COPED.occurs_in(message[:400])
+
+
 def sounds_well(message: str) -> bool:
     return _WELL.occurs_in(message[:400])
 

@@ -36,6 +36,12 @@ _SHORT_STAMP = r"(?P<month>\d\d)-?(?P<day>\d\d) (?P<clock>\d\d:\d\d:\d\d(?:\.\d+
 _LOGGER_PREFIX = re.compile(rf"(?:\[?[IWEF]|(?:INFO|WARNING|ERROR|CRITICAL) ){_SHORT_STAMP} [^\]]{{1,200}}\] ?")
 # A progress bar ends in no newline, so the next line printed is glued to it.
 _BAR_END = re.compile(r"<[\d:?]+, [^\[\]]{1,200}\](?=[\[(\w{])")
+# As `dmesg -T` and syslog write it.
+_KERNEL_STAMP = re.compile(
+    r"(?:\[\w{3} )?(?P<month>[A-Z][a-z]{2}) +(?P<day>\d\d?) (?P<clock>\d\d:\d\d:\d\d)(?: (?P<year>\d{4})\])?"
+)
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_LAUNCHER_BANNER = re.compile(r"Setting OMP_NUM_THREADS environment variable|WORLD INFO DICT")
 _ACTOR_RANK = re.compile(r"\brank=(\d{1,7})")
 _ACTOR_HOST = re.compile(r"\bip=([\w.:]+)")
 _STATED_RANK = re.compile(r"\[(?:PG (?:ID )?0\b[^\]]{0,60} )?(?:global[_ ])?rank[ :=_]{0,2}(\d{1,7})(?:/\d+)?\]", re.I)
@@ -99,6 +105,9 @@ class LineParser:
 
     def __init__(self) -> None:
         self._hosts: set[str] = set()
+        self._previous: Line | None = None
+        # Each of Slurm's tasks is a launcher of its own.
+        self._tasks_are_nodes = False
 
     def parse(self, number: int, raw: str) -> Iterator[Line]:
         """One raw line can hold several: a bar and what follows it, or a JSON record's whole traceback."""
@@ -136,10 +145,20 @@ class LineParser:
         message = text[start:]
         stamp, pod = found.pop("stamp", None), found.pop("pod", None)
         body = message[:HEAD_CHARS]
+        if "task" in found:
+            self._tasks_are_nodes = self._tasks_are_nodes or bool(_LAUNCHER_BANNER.search(body))
+            pod = pod or (f"task-{found.pop('task')}" if self._tasks_are_nodes else None)
         if logger := _LOGGER_PREFIX.match(body):
             body = body[logger.end() :]
             stamp = stamp or f"{NO_YEAR}-{logger['month']}-{logger['day']} {logger['clock']}"
-        return Line(number, text, message, body, _speaker(**found) if found else NOBODY, pod, stamp)
+        elif stamp is None and (kernel := _KERNEL_STAMP.match(body)) and kernel["month"] in _MONTHS:
+            month = _MONTHS.index(kernel["month"]) + 1
+            stamp = f"{kernel['year'] or NO_YEAR}-{month:02}-{int(kernel['day']):02} {kernel['clock']}"
+        if self._previous and self._previous.number == number:
+            # The rest of a line after a carriage return has no prefixes of its own.
+            pod, stamp = pod or self._previous.pod, stamp or self._previous.stamp
+        self._previous = Line(number, text, message, body, _speaker(**found) if found else NOBODY, pod, stamp)
+        return self._previous
 
     def _is_host(self, prefix: re.Match[str], text: str) -> bool:
         if _PROCESS_OUTPUT.match(text, prefix.end()):

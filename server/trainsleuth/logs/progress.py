@@ -45,13 +45,14 @@ _TIMING = re.compile(
 )
 _STEP_TIME = re.compile(r"(?:train_)?(?:step|iter|batch)_?(?:time|s|ms)(?:_m?s)?|time(?:_per|/)_?(?:step|iter)|time|dt")
 _RATES = (
+    re.compile(rf"\((?P<unit>tflop)/s/gpu\){_IS}(?P<value>{_NUMBER})"),
     re.compile(
         rf"(?<!avg)(?P<unit>samples|tokens?|tok|images|imgs?)"
         rf"(?:/|[_ ]?per[_ ]?)s(?:ec(?:ond)?)?(?:/gpu)?{_IS}(?P<value>{_NUMBER})"
     ),
     re.compile(rf"(?<![\d.])(?P<value>{_NUMBER}) ?(?P<unit>samples|tokens?|tok|images|imgs?)/s"),
 )
-_RATE_WORDS = LineSearch(("samples", "tok", "images", "img"))
+_RATE_WORDS = LineSearch(("tflop", "samples", "tok", "images", "img"))
 _STEP_UNITS = ("it", "step", "steps", "batch")
 _OTHER_WORK = re.compile(
     r"(?<![a-z])(?:(?:load|download|fetch|resolv|generat|tokeniz|process|extract|convert|captur|sav|evaluat|validat|test"

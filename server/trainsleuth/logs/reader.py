@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from dataclasses import replace
 from typing import Literal
 
 from trainsleuth.catalog.matcher import Match, Matcher
@@ -12,6 +13,7 @@ from trainsleuth.logs.launchers import LauncherReader, News
 from trainsleuth.logs.levels import Level, level_of, sounds_unwell, sounds_well
 from trainsleuth.logs.lines import NOBODY, Line, Speaker
 from trainsleuth.logs.milestones import MilestoneReader
+from trainsleuth.logs.nodes import split_by_node
 from trainsleuth.logs.progress import parse_progress
 from trainsleuth.logs.quoting import quote
 from trainsleuth.logs.tracebacks import TracebackReader
@@ -22,13 +24,16 @@ _DEBRIS = re.compile(r"\s*$|\s*(?:frame )?#\d+[: ]|\s*@ +0x|.{0,80}(?:NCCL INFO|
 _SYSTEM_LOG = re.compile(
     r"\[ *\d+\.\d{6}\] |\[\w{3} \w{3} +\d+ [\d:]{8} \d{4}\] |(?:\w{3} +\d+ [\d:]{8} )?\S+ kernel: "
 )
+# What a whole log can open with. Any other line of a traceback or of a launcher shows that its start was cut off.
+_BEGINNING = re.compile(r"Traceback \(most|OMP_NUM_THREADS|WORLD INFO|global_ranks|Exception ignored")
 _EVENT_OBJECT = re.compile(r"\spod/\S+")
 _LAUNCHER_PID = re.compile(r"E\d{4} [\d:.]+ (\d+) ")
 # A line of a private key has nothing that redaction could recognise it by.
 _ENCODED = re.compile(r"\s*[A-Za-z0-9+/=]{16,}\s*$")
 
-# "continued": the lines after it matter too. "milestone": of its repeats only the latest does; "routine": none.
-Outcome = Literal["continued", "noted", "milestone", "routine"]
+# "continued": the lines after it matter too; "concluded": they no longer do.
+# "milestone": of its repeats only the latest does; "routine": none.
+Outcome = Literal["continued", "concluded", "noted", "milestone", "routine"]
 
 
 class LogReader:
@@ -44,16 +49,30 @@ class LogReader:
         self._step: int | None = None
         self._stamp: str | None = None
         self._last_line_stamp: str | None = None
-        self._is_system_log = False
+        self._is_system_log = self._has_begun = self._has_rank_prefixes = False
 
     def read(self, line: Line, skipped: int) -> Outcome:
         """`skipped` counts the lines passed over so far."""
+        outcome = self._read(line, skipped)
+        if not self._has_begun and line.body.strip(" -=*"):
+            self._has_begun = True
+            is_within_a_failure = outcome == "continued" or line.body.startswith(("    ", "  what():", "frame #"))
+            if is_within_a_failure and not _BEGINNING.search(line.body):
+                self._source = replace(self._source, starts_late=True)
+        return outcome
+
+    def _read(self, line: Line, skipped: int) -> Outcome:
+        # Lines are passed over unseen, so they are taken to be like the one that follows them.
+        if skipped > self._skipped and not _DEBRIS.match(line.body):
+            self._ordinary += skipped - self._skipped
         self._line, self._skipped, self._last_line_stamp = line.number, skipped, line.stamp
         self._stamp = line.stamp or self._stamp
         speaker = line.speaker
         if speaker.rank is not None and speaker.local_rank is not None:
             self._launcher.note_offset(speaker.rank - speaker.local_rank)
-        note_collective(line, self._attempts.current.collectives)
+        self._has_rank_prefixes = self._has_rank_prefixes or speaker.rank is not None
+        if speaker.rank is not None or not self._has_rank_prefixes:
+            note_collective(line, self._attempts.current.collectives)
         if news := self._launcher.read(line, self._position):
             self._follow_launcher(news, line)
             return "continued"
@@ -63,16 +82,17 @@ class LogReader:
             return "continued"
         return self._read_message(line)
 
-    def digest(self) -> Digest:
+    def digests(self) -> list[Digest]:
         self._tracebacks.close_all()
         self._attempts.current.resumed = self._milestones.resumed
-        return Digest(
+        whole = Digest(
             source=self._source,
             attempts=self._attempts.close(self._position()),
             attempt_count=self._attempts.count,
             rank_offset=self._launcher.rank_offset,
             has_launcher=self._launcher.is_present,
             has_torchrun=self._launcher.is_torchrun,
+            spawns_ranks=self._launcher.spawns_ranks,
             has_root_cause=self._launcher.has_root_cause,
             merges_nodes=self._launcher.merges_nodes,
             is_system_log=self._is_system_log,
@@ -83,9 +103,10 @@ class LogReader:
             tail=list(self._tail),
             last_stamp=self._last_line_stamp,
         )
+        return split_by_node(whole)
 
     def _position(self) -> Position:
-        return Position(self._line, self._steps, self._ordinary + self._skipped, self._stamp)
+        return Position(self._line, self._steps, self._ordinary, self._stamp)
 
     def _read_message(self, line: Line) -> Outcome:
         sample = parse_progress(line)
@@ -96,7 +117,7 @@ class LogReader:
             self._attempts.remove_findings(lambda finding: _resolves(match, line, finding))
         if match.signature.role == "noise" if match else sample:
             self._ordinary += 1
-            return "routine"
+            return "concluded" if sample and self._tracebacks.is_idle else "routine"
         self._is_system_log = self._is_system_log or bool(_SYSTEM_LOG.match(line.body))
         finding = self._finding(line, match, level_of(line.message))
         if finding:
@@ -109,6 +130,9 @@ class LogReader:
         if sounds_well(line.message):
             self._attempts.current.last_good_news = line.number
         activity = self._milestones.read(line, self._step)
+        resumed = self._milestones.resumed
+        if resumed and resumed.quote.number == line.number and self._attempts.restarts_with_resumption():
+            self._begin_attempt()
         if activity == "finished":
             self._attempts.current.finished = self._position()
         return "milestone" if activity else "routine"
@@ -120,7 +144,8 @@ class LogReader:
         groups = match.groups if match else {}
         rank = int(groups["rank"]) if groups.get("rank", "").isdecimal() else None
         speaker = line.speaker
-        if speaker.rank is None and (rank := line.stated_rank() if rank is None else rank) is not None:
+        # A rank inside a message can be that within a process group, so it serves only where there are no prefixes.
+        if not self._has_rank_prefixes and (rank := line.stated_rank() if rank is None else rank) is not None:
             speaker = speaker._replace(rank=rank)
         if match is None:
             # Trouble that no signature knows is no cause, but it rules out "no fault".
@@ -157,13 +182,14 @@ class LogReader:
         self._milestones.note_step(line, sample.step)
 
     def _follow_launcher(self, news: News, line: Line) -> None:
+        self._ordinary += news == "started"
         if news in ("detail", "closed"):
             self._attempts.current.closed_by_launcher += news == "closed"
             return
         self._tracebacks.close_all()
         if news == "failed":
             launcher = _LAUNCHER_PID.match(line.message)
-            self._attempts.launcher_failed(launcher[1] if launcher else None, self._position())
+            self._attempts.launcher_failed(f"{line.speaker.task}/{launcher[1]}" if launcher else None, self._position())
             self._milestones.end_attempt()
         elif news == "gave_up":
             self._attempts.launcher_gave_up()

@@ -33,7 +33,8 @@ _KINDS = 10_000
 _PODS_IN_ONE_LOG = 20_000
 
 _BREAK = re.compile(rb"[\r\n]")
-_HEX_DIGITS = b"0123456789abcdef"
+_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_WORD_WITH_A_DIGIT = re.compile(rb"(?<!\w)[A-Za-z_]*0\w*")
 
 
 def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[Digest]:
@@ -67,6 +68,12 @@ def _line_start(data: bytes, offset: int, floor: int) -> int:
     return max(start, data.rfind(b"\r", start, offset) + 1)
 
 
+@lru_cache(maxsize=4096)
+def _kind(zeroed: bytes) -> bytes:
+    """The same for lines that differ only in their numbers and ids."""
+    return _WORD_WITH_A_DIGIT.sub(b"", zeroed)
+
+
 def _count_lines(data: bytes) -> int:
     # Three times as fast as `count`, which does not use memchr.
     return len(data) - len(data.replace(b"\n", b""))
@@ -95,7 +102,7 @@ class _Scanner:
         self._outcomes: set[Outcome] = set()
 
     def digests(self) -> list[Digest]:
-        return [reader.digest() for reader in self._readers.values() or [self._reader(None)]]
+        return [digest for reader in self._readers.values() or [self._reader(None)] for digest in reader.digests()]
 
     def skim(self, data: bytes) -> None:
         position = self.read(data, 0, 0 if self.has_skimmed else _HEAD_BYTES)
@@ -138,7 +145,7 @@ class _Scanner:
                 start = _line_start(data, hit - 1, end)
                 found = _BREAK.search(data, hit)
                 end = found.end() if found else len(data)
-                lines.append((start, data[start:end].translate(None, _HEX_DIGITS)[-_EXCERPT_BYTES:]))
+                lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(_ZEROED))))
         return lines
 
     def _read_hit(self, data: bytes, position: int, start: int, kind: bytes) -> int:
@@ -149,7 +156,9 @@ class _Scanner:
         position = self._skip_and_read(data, position, max(position, start), start + 1)
         if kind in self._kinds or len(self._kinds) < _KINDS:
             seen = self._kinds.setdefault(kind, _Kind())
-            seen.routine_in_a_row = seen.routine_in_a_row + 1 if self._outcomes <= {"routine", "milestone"} else 0
+            seen.routine_in_a_row = (
+                seen.routine_in_a_row + 1 if self._outcomes <= {"routine", "concluded", "milestone"} else 0
+            )
             seen.latest_matters = seen.latest_matters or "milestone" in self._outcomes
         return position
 
@@ -173,6 +182,8 @@ class _Scanner:
             self._outcomes.add(outcome)
             if outcome == "continued":
                 self._following = _FOLLOWING_LINES
+            elif outcome == "concluded":
+                self._following = 0
 
     def _reader(self, pod: str | None) -> LogReader:
         if pod not in self._readers:

@@ -10,8 +10,8 @@ from typing import Literal
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.catalog.matcher import Match, Matcher
 from trainsleuth.logs.digest import WAITING, Finding, Position, Strength
-from trainsleuth.logs.levels import level_of
-from trainsleuth.logs.lines import Line, Speaker
+from trainsleuth.logs.levels import level_of, says_it_coped
+from trainsleuth.logs.lines import HEAD_CHARS, Line, Speaker
 from trainsleuth.logs.quoting import quote
 
 ANCHORS = ("traceback (most recent call", "exception ignored", "--- logging error", "error: ", "exception: ")
@@ -62,7 +62,9 @@ class _Chain:
     assertion: Line | None = None
     in_frames: bool = False
     link: Link | None = None
-    uncaught: bool = False
+    reaches_the_top: bool = False
+    # The line above it said that the program carries on.
+    handled: bool = False
     harmless: bool = False
     idle_lines: int = 0
 
@@ -72,9 +74,21 @@ class TracebackReader:
         self._matcher = matcher
         self._emit = emit
         self._chains: dict[Speaker, _Chain] = {}
+        # The last line that was no part of a traceback.
+        self._preceding: Line | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._chains
 
     def read(self, line: Line, position: Callable[[], Position]) -> bool:
         """Returns whether the line was part of a traceback."""
+        if self._read(line, position):
+            return True
+        self._preceding = line
+        return False
+
+    def _read(self, line: Line, position: Callable[[], Position]) -> bool:
         body = line.body
         chain = self._chains.get(line.speaker)
         if frame := _FRAME.match(body):
@@ -117,6 +131,8 @@ class TracebackReader:
             chain = self._open(line, position())
         if header_rank:
             chain.speaker = Speaker(rank=int(header_rank[1]))
+        if chain.header is None and self._preceding and self._preceding.number == line.number - 1:
+            chain.handled = says_it_coped(self._preceding.message)
         chain.header = chain.header or line
         chain.frames.clear()
         chain.in_frames, chain.idle_lines = True, 0
@@ -126,7 +142,7 @@ class TracebackReader:
             chain.link = chain.link or ("reraised" if "RayTaskError" in chain.raised[-1].line.body else None)
         # A caught exception's traceback starts at the handler; an uncaught one's at the top of the program.
         if not chain.frames and frame["function"] in _ENTRY_FUNCTIONS:
-            chain.uncaught = True
+            chain.reaches_the_top = True
         chain.assertion = None
         chain.frames.append(frame[0].lstrip(" |"))
         if chain.frame is None or not _LIBRARY.search(frame["path"]) or _LIBRARY.search(_frame_path(chain.frame)):
@@ -233,6 +249,7 @@ def _finding(chain: _Chain) -> Finding | None:
         last=position,
         speakers=speakers,
         is_exception=True,
+        uncaught=_is_uncaught(telling),
         stamped=telling.line.stamp is not None,
         generic=signature.generic if signature else False,
         context=(*map(quote, filter(None, (frame_line, telling.assertion))), *dict.fromkeys(others)),
@@ -249,12 +266,19 @@ def _telling_frame(telling: _Raised, raised: list[_Raised]) -> Line | None:
     return own or (None if telling.match else telling.frame)
 
 
+def _is_uncaught(raised: _Raised) -> bool:
+    """PyTorch adds its rank prefix, with a space after it, in the hook for uncaught exceptions."""
+    return f"[rank{raised.line.speaker.rank}]: {raised.line.body[:20]}" in raised.line.text
+
+
 def _strength(chain: _Chain, telling: _Raised) -> Strength:
-    logger_prefix = telling.line.message[: -len(telling.line.body)] if len(telling.line.message) < 1000 else ""
-    if level_of(logger_prefix) in ("warning", "info"):
+    if _is_uncaught(telling):
+        return Strength.FATAL
+    logger_prefix = telling.line.message[: -len(telling.line.body)] if len(telling.line.message) < HEAD_CHARS else ""
+    if chain.handled or level_of(logger_prefix) in ("warning", "info"):
         return Strength.WARNING
-    # PyTorch adds its rank prefix in the hook for uncaught exceptions.
-    return Strength.FATAL if chain.uncaught or f"[rank{chain.speaker.rank}]:" in telling.line.text else Strength.ERROR
+    # A Ray worker's exception ends the job only if the driver raises it again.
+    return Strength.FATAL if chain.reaches_the_top and not chain.speaker.actor else Strength.ERROR
 
 
 def _most_telling(raised: list[_Raised]) -> _Raised:

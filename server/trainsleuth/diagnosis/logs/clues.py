@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 
 from trainsleuth.diagnosis.conclusion import cite
-from trainsleuth.logs.digest import Digest, Finding
+from trainsleuth.logs.digest import Digest, Finding, Strength
 from trainsleuth.logs.lines import NO_YEAR, parse_stamp
 from trainsleuth.model.verdict import Evidence
 
@@ -40,7 +40,10 @@ class Clue:
     @property
     def time(self) -> datetime | None:
         """For ordering only: some loggers print no year and no zone."""
-        time = parse_stamp(self.finding.first.stamp if self.finding.stamped else None)
+        exits = self.digest.latest.exits
+        # A traceback has no time of its own, but the launcher reports the exit moments later.
+        exit_stamp = exits[0].position.stamp if exits and self.finding.strength == Strength.FATAL else None
+        time = parse_stamp(self.finding.first.stamp if self.finding.stamped else exit_stamp)
         return time.replace(year=NO_YEAR, tzinfo=None) if time else None
 
     def evidence(self, *, leading: bool = False) -> Evidence:

@@ -19,7 +19,7 @@ def fold_ranks(clues: list[Clue]) -> list[RankGroup]:
     """One line for each thing that ranks said, origins first. A launcher's own words are left out."""
     folded: dict[tuple[str, str], list[Clue]] = defaultdict(list)
     for clue in clues:
-        if clue.cause != "unknown" and clue.finding.strength >= Strength.ERROR:
+        if clue.cause != "unknown" and clue.finding.strength >= Strength.ERROR and not clue.digest.is_system_log:
             wording = shape(_message(clue.finding.quote))[:40] if clue.cause == "runtime.exception" else ""
             folded[clue.cause, wording].append(clue)
     groups = [_group(members) for members in folded.values()]

@@ -34,7 +34,7 @@ def join_exits(clues: list[Clue], attempts: Sequence[tuple[Digest, Attempt]], to
         unexplained = [clue for clue in exits if not clue.ranks & explained]
         unprefixed = [clue for clue in pod_clues if clue.cause != "unknown" and not clue.ranks and not clue.local_ranks]
         _attribute(unprefixed, unexplained, attempt)
-        joined += [_given(clue, pod_clues, unprefixed) for clue in unexplained]
+        joined += [_given(clue, pod_clues) for clue in unexplained]
     return joined
 
 
@@ -79,13 +79,19 @@ def _attribute_by_order(errors: list[Clue], exits: list[Clue], attempt: Attempt)
         origins[0].ranks, origins[0].local_ranks = first[0].ranks, first[0].local_ranks
 
 
-def _given(clue: Clue, pod_clues: list[Clue], unprefixed: list[Clue]) -> Clue:
+def _given(exit_clue: Clue, pod_clues: list[Clue]) -> Clue:
     """An abort is how a process ends after an error that its C++ threads could not handle."""
-    # Without a global rank for the exit, any rank's error may be this process's own.
-    candidates = unprefixed if clue.ranks else [other for other in pod_clues if other.cause != "unknown"]
-    if _signal(clue.exit_code or 0) == SIGNALS["ABRT"] and any(c.finding.role == "symptom" for c in candidates):
-        return _as_symptom(clue)
-    return clue
+    if _signal(exit_clue.exit_code or 0) != SIGNALS["ABRT"]:
+        return exit_clue
+    # Ranks are not compared: older messages give the rank within a process group. A Python exception aborts nothing.
+    earlier = (clue for clue in pod_clues if clue.line < exit_clue.line and clue.cause != "unknown")
+    is_explained = any(
+        c.finding.role == "symptom" and not (c.cause in WAITING and c.finding.is_exception) for c in earlier
+    )
+    was_cut_off = exit_clue.digest.source.starts_late and exit_clue.finding.first.steps == 0
+    if is_explained:
+        return _as_symptom(exit_clue)
+    return replace(exit_clue, finding=replace(exit_clue.finding, role="symptom")) if was_cut_off else exit_clue
 
 
 def _demote_aborts(clues: list[Clue]) -> list[Clue]:

@@ -7,6 +7,7 @@ from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs.clues import Clue, pod_of, rank_ranges
 from trainsleuth.diagnosis.logs.topology import Topology
 from trainsleuth.logs.digest import SIGNALS, WAITING, Collective, Digest
+from trainsleuth.logs.lines import NOBODY
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.verdict import Culprit
 
@@ -17,6 +18,8 @@ def dissenting_rank(digests: Sequence[Digest]) -> Conclusion | None:
     """The one rank whose own account of its collective differs from all the others'."""
     accounts = {rank: (digest, each) for digest in digests for rank, each in digest.latest.collectives.items()}
     collectives = {rank: each for rank, (_, each) in accounts.items()}
+    if len({each.group for each in collectives.values()} - {None}) > 1:
+        return None
     found = _lagging(collectives) or _differing(collectives)
     if found is None:
         return _disagreement(accounts)
@@ -75,12 +78,17 @@ def silent_rank(timeout: Clue, clues: list[Clue], topology: Topology, *, all_rea
     conclusion = Conclusion(timeout.cause, "symptom", [timeout.evidence(leading=True)])
     waits = [clue for clue in clues if clue.cause in WAITING or clue.finding.is_exception]
     waiting = {rank for clue in waits for rank in clue.ranks}
-    if not all_read or any(clue.cause in WAITING and clue.finding.is_exception and not clue.ranks for clue in waits):
+    witnessed = _witnessed_ranks(topology)
+    unwitnessed = set(range(min(max(waiting, default=0), 2 * len(waiting) + 16))) - waiting - witnessed
+    quiet_pods = _quiet_pods(waits, topology)
+    if (
+        not all_read
+        or (unwitnessed and not quiet_pods)
+        or any(clue.cause in WAITING and clue.finding.is_exception and not clue.ranks for clue in waits)
+    ):
         conclusion.notes.append(Phrase("note.silence_unproven"))
         return conclusion
-    witnessed = _witnessed_ranks(topology)
     silent = witnessed - waiting
-    quiet_pods = _quiet_pods(waits, topology)
     if len(quiet_pods) == 1 and silent <= topology.ranks_in(quiet_pods[0]):
         silent = topology.ranks_in(quiet_pods[0]) or _unclaimed_ranks(topology)
         conclusion.culprit = Culprit(pod=quiet_pods[0])
@@ -130,8 +138,12 @@ def _witnessed_ranks(topology: Topology) -> set[int]:
     ranks: set[int] = set()
     for pod, logs in topology.pods.items():
         ranks |= {series.rank for digest in logs for series in digest.latest.series if series.rank is not None}
+        own = topology.ranks_in(pod)
         if any(digest.latest.gave_up and digest.has_torchrun for digest in logs) or len(topology.pods) > 1:
-            ranks |= topology.ranks_in(pod)
+            ranks |= own
+        if len(topology.pods) == 1 and 0 in own and any(digest.latest.series for digest in logs):
+            # One file with the whole job's output, from before the failure.
+            ranks |= set(range(min(max(own), len(own) + 1)))
     return ranks
 
 
@@ -177,7 +189,8 @@ def lost_peer(symptom: Clue, clues: list[Clue], topology: Topology, *, all_read:
     if not all_read:
         return conclusion
     # An unprefixed error could be the quitter's own.
-    ranks_known = all(clue.ranks for clue in clues if clue.cause in WAITING and clue.finding.is_exception)
+    waits = (clue for clue in clues if clue.cause in WAITING and clue.finding.is_exception)
+    ranks_known = all(clue.ranks and NOBODY not in clue.finding.speakers for clue in waits)
     quitters = [clue for clue in clues if clue.exit_code and clue.exit_code > 0 and (clue.ranks or clue.local_ranks)]
     unfinished = [pod for pod, logs in pods.items() if not any(digest.latest.exits for digest in logs)]
     if len(quitters) == 1 and ranks_known:

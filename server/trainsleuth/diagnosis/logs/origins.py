@@ -7,7 +7,7 @@ from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs.clues import Clue, rank_ranges
 from trainsleuth.diagnosis.logs.hangs import dissenting_rank
-from trainsleuth.logs.digest import WAITING, Digest, Finding, Strength
+from trainsleuth.logs.digest import SIGNALS, WAITING, Digest, Finding, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
 from trainsleuth.logs.quoting import shape
 from trainsleuth.model.base import Phrase
@@ -38,6 +38,11 @@ def explain_origin(origin: Clue, clues: list[Clue], digests: Sequence[Digest]) -
     origin = _made_specific(origin, clues)
     alike = [clue for clue in clues if _is_alike(clue, origin)]
     conclusion = Conclusion(origin.cause, "direct", _evidence(origin, alike, clues), single_out(origin, alike))
+    killed = [clue for clue in clues if clue.exit_code == -SIGNALS["KILL"] and clue.ranks]
+    if origin.cause == "runtime.host_oom" and not origin.ranks and len(killed) == 1:
+        # The kernel's record names no rank, and the launcher's no cause.
+        conclusion.culprit = single_out(killed[0], killed)
+        conclusion.evidence.append(killed[0].evidence())
     if origin.finding.location:
         conclusion.figures["location"] = origin.finding.location
     ranks = set[int]().union(*(clue.ranks for clue in alike))

@@ -14,7 +14,7 @@ _HINT_REACH_LINES = 5
 
 
 def established_origins(clues: list[Clue]) -> list[Clue]:
-    """Beside a real symptom, common wording on a line that is no error counts only if the process ended on it."""
+    """Beside a real symptom, common wording or a handled exception counts only if the process ended on it."""
     origins = [clue for clue in clues if clue.finding.role == "origin"]
     symptoms = (clue for clue in clues if clue.finding.role == "symptom" and clue.cause != "unknown")
     if not any(clue.finding.strength >= Strength.ERROR for clue in symptoms):
@@ -27,7 +27,7 @@ def established_origins(clues: list[Clue]) -> list[Clue]:
     return [
         clue
         for clue in origins
-        if not (clue.finding.generic and clue.finding.strength < Strength.ERROR)
+        if not ((clue.finding.generic or clue.finding.is_exception) and clue.finding.strength < Strength.ERROR)
         or any(0 <= _lines_between(clue, ending) <= _HINT_REACH_LINES for ending in endings)
     ]
 
@@ -36,6 +36,9 @@ def first_origin(origins: list[Clue]) -> Clue | None:
     """The lowest layer, then the most specific, then the earliest."""
     candidates = _without_outlived(origins)
     firm = [clue for clue in candidates if _is_firm(clue, candidates)] or candidates
+    if any(clue.finding.is_exception and not _is_vague(clue) for clue in firm):
+        # The kernel reports on every program, and matters here only for a death that the job's logs do not explain.
+        firm = [clue for clue in firm if not (clue.digest.is_system_log and clue.cause.startswith("runtime."))]
     recognised = any(not load_causes()[clue.cause].yields for clue in firm)
     specific = [clue for clue in firm if not (recognised and _is_vague(clue))]
     if not specific:
@@ -113,6 +116,11 @@ def _without_outlived(origins: list[Clue]) -> list[Clue]:
     def outlived(clue: Clue) -> bool:
         last = last_in_log.get(id(clue.digest))
         handled = clue.finding.strength < Strength.FATAL and load_causes()[clue.cause].layer == "application"
-        return handled and last is not None and _lines_between(clue, last) > _UNRELATED_AFTER_LINES
+        if not handled or last is None or last is clue:
+            return False
+        # A traceback that was only logged, before the recognised one that ended the program.
+        is_final = last.finding.strength == Strength.FATAL and not load_causes()[last.cause].yields
+        superseded = is_final and clue.cause == _UNRECOGNISED and clue.line < last.line
+        return superseded or _lines_between(clue, last) > _UNRELATED_AFTER_LINES
 
     return [clue for clue in origins if not outlived(clue)]

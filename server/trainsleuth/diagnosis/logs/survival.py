@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.logs.clues import Clue
 from trainsleuth.diagnosis.logs.topology import Topology
 from trainsleuth.logs.digest import Attempt, Digest, Finding, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
-from trainsleuth.logs.lines import parse_stamp
+from trainsleuth.logs.lines import NO_YEAR, parse_stamp
 
 # How many ordinary lines after a message show that the job went on, where it prints no steps that we can read.
 _LINES_TO_SURVIVE = {Strength.HINT: 10, Strength.WARNING: 20, Strength.ERROR: 200}
-# Other ranks' buffered output can still arrive after a crash, and a job that is told to end gets time to.
-_STEPS_AFTER_A_CRASH = 100
+# A dying job's buffered output arrives late, and a job that is told to end gets time to.
+_STEPS_AFTER_AN_ENDING = 300
+_DEATHS = ("runtime.killed", "runtime.native_crash")
+# Neither a kernel nor most loggers name their time zone.
+_ZONE_SLACK = timedelta(hours=26)
 
 
 @dataclass
@@ -37,15 +41,10 @@ def sort_findings(digests: Sequence[Digest], topology: Topology) -> Sorted:
             result.earlier_attempts.setdefault(number, []).append((digest, attempt))
         if not superseded:
             result.current.append(digest)
-    has_failed = any(_shows_failure(digest.latest) for digest in result.current)
-    last_steps = [stamp for digest in result.current if (stamp := _late_step_stamp(digest.latest))]
+    job = _Job(result.current)
     for digest in result.current:
         for finding in digest.latest.findings:
-            survived = _survived(finding, digest, has_failed) or (
-                finding.strength < Strength.FATAL
-                and _may_be_survived(finding, digest)
-                and ((finished and not has_failed) or _precedes(finding, last_steps))
-            )
+            survived = job.went_past(finding, digest)
             (result.survived if survived else result.standing).append(place(finding, digest, topology))
     return result
 
@@ -75,43 +74,97 @@ def _is_superseded(digest: Digest, newest: int, newest_folder: int, finished: bo
     return awaits_restart and (digest.attempt_count < newest or (finished and not digest.latest.finished))
 
 
+class _Job:
+    """What the logs of the latest attempt show together."""
+
+    def __init__(self, digests: list[Digest]) -> None:
+        self._programs = [digest for digest in digests if not digest.is_system_log or digest.has_launcher]
+        attempts = [digest.latest for digest in self._programs]
+        self._has_failed = any(_shows_failure(attempt) for attempt in attempts)
+        self._has_finished = any(attempt.finished for attempt in attempts)
+        self._has_stepped = any(attempt.series for attempt in attempts)
+        self._late_steps = [parse_stamp(_late_step_stamp(attempt)) for attempt in attempts if attempt.series][:8]
+        self._last_times = [time for attempt in attempts[:8] if (time := parse_stamp(attempt.end.stamp))]
+
+    def went_past(self, finding: Finding, digest: Digest) -> bool:
+        if finding.uncaught:
+            # A program's own logger can use the same prefix.
+            return digest.latest.end.steps - finding.last.steps >= _STEPS_AFTER_AN_ENDING
+        if digest.is_system_log and not digest.has_launcher and self._programs:
+            return self._is_unrelated(finding)
+        return self._shown_by_own_log(finding, digest) or self._shown_by_other_logs(finding, digest)
+
+    def _is_unrelated(self, finding: Finding) -> bool:
+        """A kernel's log reaches back before the job, and covers other programs."""
+        time = parse_stamp(finding.last.stamp) if finding.stamped else None
+        if time and self._last_times and all(_between(time, end) > _ZONE_SLACK for end in self._last_times):
+            return True
+        is_fault_of_a_program = finding.cause.startswith(("runtime.", "config."))
+        if is_fault_of_a_program or finding.cause == "unknown":
+            return self._has_stepped and not self._has_failed
+        return self._has_finished and not self._has_failed
+
+    def _shown_by_own_log(self, finding: Finding, digest: Digest) -> bool:
+        attempt = digest.latest
+        steps = attempt.end.steps - finding.last.steps
+        finished_later = attempt.finished is not None and attempt.finished.line > finding.last.line
+        if load_causes()[finding.cause].has_grace_period or _is_death(finding):
+            # A script's closing words follow a death as well.
+            return steps >= _STEPS_AFTER_AN_ENDING or (finished_later and steps >= STEPS_TO_SURVIVE)
+        if finding.strength == Strength.FATAL:
+            return steps >= (_STEPS_AFTER_AN_ENDING if _ends_on_it(finding, attempt) else STEPS_TO_SURVIVE)
+        if finding.strength == Strength.WARNING and _shows_better(attempt, finding):
+            return True
+        if steps >= (STEPS_TO_SURVIVE if finding.strength == Strength.ERROR else 1):
+            return True
+        if not self._has_failed and (finished_later or finding.recurring):
+            return True
+        # A kernel goes on logging whatever became of the job, and a hardware fault does not pass.
+        lasts = digest.is_system_log or load_causes()[finding.cause].layer != "application"
+        ordinary_lines = attempt.end.ordinary - finding.last.ordinary
+        return (finding.cause == "unknown" or not lasts) and ordinary_lines >= _LINES_TO_SURVIVE[finding.strength]
+
+    def _shown_by_other_logs(self, finding: Finding, digest: Digest) -> bool:
+        """For a pod that prints no steps itself."""
+        cause = load_causes()[finding.cause]
+        if digest.latest.series or cause.layer != "application" or cause.has_grace_period or _is_death(finding):
+            return False
+        if self._has_stepped and not self._has_failed:
+            # An error that is a log's last word stands: the other pods can still be waiting for this one.
+            went_on = digest.latest.end.ordinary > finding.last.ordinary and finding.strength < Strength.FATAL
+            return self._has_finished or went_on or finding.strength == Strength.WARNING
+        time = parse_stamp(finding.last.stamp) if finding.stamped else None
+        # Only stamps with a zone are comparable.
+        has_zone = time is not None and time.tzinfo is not None and finding.strength < Strength.FATAL
+        return has_zone and any(step and step.tzinfo and time and step > time for step in self._late_steps)
+
+
+def _between(earlier: datetime, later: datetime) -> timedelta:
+    if NO_YEAR in (earlier.year, later.year):
+        earlier, later = earlier.replace(year=NO_YEAR), later.replace(year=NO_YEAR)
+    return later.replace(tzinfo=None) - earlier.replace(tzinfo=None)
+
+
+def _is_death(finding: Finding) -> bool:
+    return finding.cause in _DEATHS and finding.strength >= Strength.ERROR
+
+
 def _shows_failure(attempt: Attempt) -> bool:
-    if attempt.exits:
-        return True
-    return any(
-        (finding.strength == Strength.FATAL or (finding.role == "symptom" and finding.strength == Strength.ERROR))
-        and attempt.end.steps - finding.last.steps < STEPS_TO_SURVIVE
-        and not (attempt.finished and attempt.finished.line > finding.last.line)
+    return bool(attempt.exits) or any(
+        ((finding.uncaught or _is_death(finding)) and attempt.end.steps - finding.last.steps < _STEPS_AFTER_AN_ENDING)
+        or (
+            finding.role == "symptom"
+            and finding.strength >= Strength.ERROR
+            and attempt.end.steps - finding.last.steps < STEPS_TO_SURVIVE
+        )
         for finding in attempt.findings
     )
 
 
-def _may_be_survived(finding: Finding, digest: Digest) -> bool:
-    """A kernel goes on logging whatever became of the job, and a hardware fault does not pass."""
-    cause = load_causes()[finding.cause]
-    return not digest.is_system_log and cause.layer == "application" and not cause.has_grace_period
-
-
-def _survived(finding: Finding, digest: Digest, has_failed: bool) -> bool:
-    attempt = digest.latest
-    steps = attempt.end.steps - finding.last.steps
-    finished_later = attempt.finished is not None and attempt.finished.line > finding.last.line
-    if finding.strength == Strength.FATAL:
-        own_rank_died = has_failed and any(speaker.rank is not None for speaker in finding.speakers)
-        went_on = not has_failed and (finished_later or steps >= STEPS_TO_SURVIVE)
-        return went_on or (steps >= _STEPS_AFTER_A_CRASH and not own_rank_died)
-    if load_causes()[finding.cause].has_grace_period:
-        resumed_later = attempt.resumed is not None and attempt.resumed.quote.number > finding.last.line
-        return resumed_later or finished_later or steps >= _STEPS_AFTER_A_CRASH
-    if finding.strength == Strength.WARNING and _shows_better(attempt, finding):
-        return True
-    if steps >= (STEPS_TO_SURVIVE if finding.strength == Strength.ERROR else 1):
-        return True
-    if not has_failed and (finished_later or finding.recurring):
-        return True
-    ordinary_lines = attempt.end.ordinary - finding.last.ordinary
-    lasting = not _may_be_survived(finding, digest) and finding.cause != "unknown"
-    return not lasting and ordinary_lines >= _LINES_TO_SURVIVE[finding.strength]
+def _ends_on_it(traceback: Finding, attempt: Attempt) -> bool:
+    """Whether a process exited with an error after this traceback, and no later one accounts for that."""
+    later = (each for each in attempt.findings if each.first.line > traceback.last.line and each.role == "origin")
+    return any(ended.code > 0 for ended in attempt.exits) and not any(each.strength == Strength.FATAL for each in later)
 
 
 def _shows_better(attempt: Attempt, alarm: Finding) -> bool:
@@ -123,13 +176,5 @@ def _shows_better(attempt: Attempt, alarm: Finding) -> bool:
 
 def _late_step_stamp(attempt: Attempt) -> str | None:
     """When the step was logged after which enough others followed."""
-    longest = max(attempt.series, key=lambda series: series.count, default=None)
-    return longest.recent[-STEPS_TO_SURVIVE].stamp if longest and len(longest.recent) >= STEPS_TO_SURVIVE else None
-
-
-def _precedes(finding: Finding, step_stamps: list[str]) -> bool:
-    """Whether another pod's log shows steps after the finding. Only stamps with a zone are comparable."""
-    time = parse_stamp(finding.last.stamp) if finding.stamped else None
-    if time is None or time.tzinfo is None:
-        return False
-    return any(step and step.tzinfo and step > time for step in map(parse_stamp, step_stamps[:8]))
+    longest = max(attempt.series, key=lambda series: series.count)
+    return longest.recent[-STEPS_TO_SURVIVE].stamp if len(longest.recent) >= STEPS_TO_SURVIVE else None

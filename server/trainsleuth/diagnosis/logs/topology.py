@@ -26,7 +26,7 @@ class Topology:
         if local_rank is not None:
             offset = self._offsets.get(pod_of(digest))
             return None if offset is None or digest.merges_nodes else offset + local_rank
-        return None if digest.has_torchrun else speaker.task
+        return None if digest.spawns_ranks else speaker.task
 
     def local_rank_of(self, digest: Digest, speaker: Speaker) -> int | None:
         return digest.source.local_rank if speaker.local_rank is None else speaker.local_rank
@@ -79,12 +79,9 @@ class Topology:
 
 
 def _stated_ranks(logs: list[Digest]) -> set[int]:
-    attempts = [attempt for digest in logs for attempt in digest.attempts]
-    ranks = {speaker.rank for attempt in attempts for finding in attempt.findings for speaker in finding.speakers}
-    ranks |= {ended.rank for attempt in attempts for ended in attempt.exits}
-    ranks |= {series.rank for attempt in attempts for series in attempt.series}
-    ranks |= {rank for attempt in attempts for rank in attempt.collectives}
-    return {rank for rank in ranks | {digest.source.rank for digest in logs} if rank is not None}
+    """Of the latest attempt: an elastic restart can hand the ranks out anew."""
+    ranks = {rank for digest in logs for rank in digest.latest.stated_ranks()}
+    return ranks | {digest.source.rank for digest in logs if digest.source.rank is not None}
 
 
 def _local_ranks(logs: list[Digest]) -> set[int]:
