@@ -33,6 +33,7 @@ _log_dir = options.setting(
 
 @click.command()
 @options.account
+@options.namespace
 @_log_dir
 @options.replay
 @options.signatures

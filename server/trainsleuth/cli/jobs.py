@@ -14,7 +14,7 @@ from trainsleuth.cli.output import Output
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.results import Result
 from trainsleuth.model.verdict import Scenario, Verdict
-from trainsleuth.operations.logs import load_matcher
+from trainsleuth.operations.logs import diagnose_logs, load_matcher
 from trainsleuth.reports.guard import guard
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 AnswerT = TypeVar("AnswerT")
 
-DEMOS = ("queued", "crashed", "hung", "preempted", "healthy")
+DEMOS = ("queued", "crashed", "hung", "preempted", "healthy", "kubernetes")
 
 
 def _ask(
@@ -67,6 +67,13 @@ def _diagnose(output: Output, source: dict[str, Any], signatures: Path | None = 
 @click.command()
 @click.argument("job_id", metavar="JOB", required=False)
 @options.account
+@click.option(
+    "-f",
+    "--filename",
+    metavar="PATH",
+    multiple=True,
+    help="Read saved `kubectl get -o yaml|json` output and pod logs, not a cluster: a file, a folder or -.",
+)
 @options.setting("--scenario", type=click.Choice(["queue", "failure", "health"]), help="By default the status decides.")
 @options.setting("--utilisation", is_flag=True, help="Add GPU utilisation to a health report.")
 @options.setting("--record", type=options.FILE, help="Save the redacted traffic to this file.")
@@ -74,9 +81,20 @@ def _diagnose(output: Output, source: dict[str, Any], signatures: Path | None = 
 @options.signatures
 @options.answering
 def diagnose(
-    output: Output, scenario: Scenario | None, utilisation: bool, signatures: Path | None, **source: Any
+    output: Output,
+    scenario: Scenario | None,
+    utilisation: bool,
+    signatures: Path | None,
+    filename: tuple[str, ...],
+    **source: Any,
 ) -> None:
-    """Diagnose one job, given by its id or its console URL."""
+    """Diagnose one job, given by its id, its console URL or NAMESPACE/NAME."""
+    if filename:
+        if source["record"] or source["replay"]:
+            raise click.UsageError("--filename cannot be combined with --record or --replay.")
+        matcher, job_id = load_matcher(signatures), source["job_id"]
+        output.answer(diagnose_logs(filename, matcher=matcher, must_be_saved=True, job_id=job_id, scenario=scenario))
+        return
     output.answer(_diagnose(output, source, signatures, scenario=scenario, utilisation=utilisation))
     if source["record"]:
         output.remark("cli.recorded", path=str(source["record"]))
@@ -86,7 +104,7 @@ def diagnose(
 @click.argument("name", required=False)
 @options.answering
 def demo(output: Output, name: str | None) -> None:
-    """Diagnose the bundled jobs, or one: queued, crashed, hung, preempted or healthy."""
+    """Diagnose the bundled jobs, or one: queued, crashed, hung, preempted, healthy or kubernetes."""
     if name and name not in DEMOS:
         raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
     verdicts = {
@@ -146,6 +164,7 @@ def show(
 
 @click.command("jobs")
 @options.account
+@options.namespace
 @options.setting("--status", help="Only jobs with this status, such as Running, Queuing or Failed.")
 @options.setting("--max-jobs", type=int, default=20, help=f"At most {limits.LISTED_JOBS}.")
 @options.answering
@@ -159,9 +178,13 @@ def list_jobs(output: Output, status: str | None, max_jobs: int, **source: Any) 
 @click.command()
 @click.argument("job_id", metavar="[JOB]", required=False)
 @options.account
+@options.namespace
 @options.answering
 def check(output: Output, **source: Any) -> None:
     """Say which credentials were found and which calls are permitted, trying them on JOB or the newest job."""
-    from trainsleuth.operations import facts
+    import asyncio
 
-    output.answer(_ask(facts.check_setup, **source))
+    from trainsleuth.operations import facts
+    from trainsleuth.platforms.base import Target
+
+    output.answer(asyncio.run(facts.check_setup(Target(**source))))

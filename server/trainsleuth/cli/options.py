@@ -17,9 +17,9 @@ COULD_NOT_RUN = 2
 FILE = click.Path(path_type=Path, readable=False)
 
 
-def setting(flag: str, **attributes: Any) -> Callable[[Command], Command]:
+def setting(flag: str, *short: str, **attributes: Any) -> Callable[[Command], Command]:
     variable = "TRAINSLEUTH_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, envvar=variable, show_envvar=True, **attributes)
+    return click.option(flag, *short, envvar=variable, show_envvar=True, **attributes)
 
 
 def answering(command: Command) -> Command:
@@ -51,14 +51,16 @@ def answering(command: Command) -> Command:
 
 def account(command: Command) -> Command:
     for option in (
+        setting("--context", help="The kubeconfig context. By default the current one."),
         setting("--profile", help="The aliyun CLI profile to take credentials from."),
         setting("--workspace", help="The workspace id."),
         setting("--region", help="Such as cn-hangzhou. By default from the URL, the environment or the profile."),
-        setting("--platform", help="Where the job runs: pai."),
+        setting("--platform", help="pai or kubernetes. By default the id's form, or the only one set up."),
     ):
         command = option(command)
     return command
 
 
+namespace = setting("--namespace", "-n", help="The Kubernetes namespace. By default that of the context.")
 replay = setting("--replay", type=FILE, multiple=True, help="Answer from this recording, offline.")
 signatures = setting("--signatures", type=FILE, help="A TOML file with signatures of your own.")

@@ -17,6 +17,7 @@ def shortfalls(job: Job, used: Resources, limit: Resources) -> list[Shortfall]:
 
 def check_result(job: Job, check: QuotaCheck) -> CheckResult:
     named = [shortfall(job, name, check.used, check.limit) for name in check.exceeded]
+    named += [Shortfall(resource=name, requested=job.demand(name), gap=gap) for name, gap in _stated_gaps(check)]
     return CheckResult(
         name=check.name,
         passed=check.passed,
@@ -25,8 +26,14 @@ def check_result(job: Job, check: QuotaCheck) -> CheckResult:
     )
 
 
+def _stated_gaps(check: QuotaCheck) -> list[tuple[ResourceName, float]]:
+    return [(name, gap) for name in RESOURCE_NAMES if (gap := check.short.amount(name))]
+
+
 def exceeds_limits(job: Job, facts: QueueFacts) -> bool | None:
     """Whether the job asks for more than a limit allows even when nothing else runs."""
+    if not facts.quota_is_limit:
+        return None
     checks = facts.scheduler.checks if facts.scheduler else []
     # A check that passed may report a limit of zero to mean none.
     limits = [check.limit for check in checks if check.passed is False and check.name != "queue_strategy"]
@@ -47,6 +54,15 @@ def outgrows_nodes(job: Job, nodes: list[Node] | None) -> bool:
     )
 
 
+def outnumbers_nodes(job: Job, nodes: list[Node] | None) -> bool:
+    """Whether some role has more pods than the nodes could hold if they were all empty."""
+    return bool(nodes) and any(
+        sum(_pods_that_fit(role.per_pod, node.capacity) for node in nodes or []) < role.pods
+        for role in job.roles
+        if role.per_pod.gpu and all(node.capacity.gpu is not None for node in nodes or [])
+    )
+
+
 def pods_on_one_node(job: Job, nodes: list[Node] | None) -> int | None:
     largest = max(job.roles, key=lambda role: role.per_pod.gpu or 0, default=None)
     if not nodes or largest is None or not largest.per_pod.gpu:
@@ -54,15 +70,15 @@ def pods_on_one_node(job: Job, nodes: list[Node] | None) -> int | None:
     return max(_pods_that_fit(largest.per_pod, node.capacity) for node in nodes)
 
 
-def fragmentation(job: Job, nodes: list[Node] | None) -> Fragmentation | None:
+def fragmentation(job: Job, nodes: list[Node] | None, gpus_held: float) -> Fragmentation | None:
     """Enough free GPUs in all, but not enough of them side by side."""
     demand, size = job.demand("gpu"), max((role.per_pod.gpu or 0 for role in job.roles if role.pods), default=0)
     if not nodes or not demand or any(node.capacity.gpu and node.used.gpu is None for node in nodes):
         return None
     free = [max(0, (node.capacity.gpu or 0) - (node.used.gpu or 0)) for node in nodes if node.ready]
-    pods = sum(role.pods for role in job.roles if role.per_pod.gpu == size)
+    pods = sum(role.pods for role in job.roles if role.per_pod.gpu == size) - int(gpus_held // size)
     fit = sum(int(gpus // size) for gpus in free)
-    if sum(free) < demand or fit >= pods:
+    if sum(free) < demand - gpus_held or fit >= pods or outnumbers_nodes(job, nodes):
         return None
     return Fragmentation(free_gpus=sum(free), gpus_per_pod=size, pods=pods, pods_that_fit=fit)
 

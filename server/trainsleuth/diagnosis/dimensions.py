@@ -5,8 +5,17 @@ from collections import defaultdict
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.conclusion import cite_text
 from trainsleuth.diagnosis.dossier import Dossier
-from trainsleuth.diagnosis.messages import classify, events_between_starts, failed_sanity_checks
-from trainsleuth.diagnosis.silence import COLLECTIVE_HANG_MINUTES, HANG_MINUTES, QUIET_MINUTES, Silence, zoned
+from trainsleuth.diagnosis.messages import events_between_starts, failed_sanity_checks
+from trainsleuth.diagnosis.nodes import node_fault
+from trainsleuth.diagnosis.pods import explained_restarts
+from trainsleuth.diagnosis.silence import (
+    COLLECTIVE_HANG_MINUTES,
+    HANG_MINUTES,
+    QUIET_MINUTES,
+    Silence,
+    is_restarting,
+    zoned,
+)
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Restart, Restarts
 from trainsleuth.model.verdict import Dimension, DimensionName, Rating, RestartCause
@@ -32,6 +41,12 @@ def rate_throughput(dossier: Dossier) -> Dimension:
 
 
 def rate_hang(dossier: Dossier, silence: Silence | None) -> Dimension:
+    if dossier.job.phase == "failing":
+        return _rated("hang", "not_rated", "failing")
+    if dossier.dead_pods:
+        return _rated("hang", "bad", "pod_down", pod=dossier.dead_pods[0], count=len(dossier.dead_pods))
+    if is_restarting(dossier.job):
+        return _rated("hang", "not_rated", "restarting")
     if dossier.job.phase != "running":
         return _rated("hang", "not_rated", "finished" if dossier.job.ended else "not_started")
     if silence is None:
@@ -40,6 +55,8 @@ def rate_hang(dossier: Dossier, silence: Silence | None) -> Dimension:
     activity = logs.progress.last_activity if logs.progress else None
     if logs.conclusion.cause in ("network.collective_timeout", "runtime.collective_mismatch"):
         activity = "collective"
+    if silence.still_printing and activity != "collective":
+        return _rated("hang", "warning", "others_print", silence=silence, activity=activity)
     minutes = silence.seconds / 60
     if minutes >= QUIET_MINUTES:
         hung = minutes >= (COLLECTIVE_HANG_MINUTES if activity == "collective" else HANG_MINUTES)
@@ -56,6 +73,8 @@ def rate_hardware(dossier: Dossier) -> Dimension:
     logged = dossier.log_analysis.conclusion.cause
     if load_causes()[logged].layer in ("hardware", "driver"):
         return _rated("hardware", "bad", "logged", cause=logged)
+    if "nodes" in dossier.job.supplies:
+        return _rate_nodes(dossier)
     if not dossier.job.sanity_check_enabled:
         return _rated("hardware", "not_rated", "disabled")
     checks = dossier.sanity_checks
@@ -70,6 +89,15 @@ def rate_hardware(dossier: Dossier) -> Dimension:
     return _rated("hardware", "good", "passed", count=len(checks))
 
 
+def _rate_nodes(dossier: Dossier) -> Dimension:
+    if (fault := node_fault(dossier)) and fault.culprit:
+        return _rated("hardware", "bad", "node_fault", cause=fault.cause, node=fault.culprit.node)
+    if not (seen := sum(node.seen for node in dossier.nodes.values())):
+        return _rated("hardware", "not_rated", "nodes_unread")
+    total = len({pod.node for pod in dossier.job.pods if pod.node} | dossier.nodes.keys())
+    return _rated("hardware", "good", "nodes_quiet", count=seen, total=total)
+
+
 def rate_restarts(restarts: Restarts, causes: list[RestartCause]) -> Dimension:
     if restarts.count is None:
         return _rated("restarts", "not_rated", "unknown")
@@ -81,9 +109,8 @@ def rate_restarts(restarts: Restarts, causes: list[RestartCause]) -> Dimension:
 def restart_causes(dossier: Dossier) -> list[RestartCause]:
     """From the platform's records, or else from the attempts that the logs show, or else from the events."""
     by_cause: dict[str, list[Restart]] = defaultdict(list)
-    for restart in dossier.job.restarts.records:
-        match = classify(dossier.matcher, f"{restart.message}\n{restart.reason}")
-        by_cause[(match.signature.cause if match else None) or "unknown"].append(restart)
+    for restart, cause, _ in explained_restarts(dossier):
+        by_cause[cause].append(restart)
     if not by_cause:
         for error in dossier.log_analysis.earlier_errors:
             if error.attempt is not None:

@@ -11,12 +11,16 @@ from trainsleuth.diagnosis.conclusion import Conclusion
 from trainsleuth.diagnosis.logs.analysis import LogAnalysis, analyse_logs
 from trainsleuth.logs.digest import Digest
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Job, Pod
+from trainsleuth.model.job import Job, Phase, Pod
 from trainsleuth.model.queue import QueueFacts
-from trainsleuth.model.telemetry import Event, Events, PodUtilisation, SanityCheck
+from trainsleuth.model.telemetry import Event, Events, NodeHealth, PodUtilisation, SanityCheck
 from trainsleuth.model.verdict import Coverage, Verdict
 
-WantKind = Literal["job_events", "pod_events", "logs", "sanity_checks", "quota", "utilisation", "recent_output"]
+WantKind = Literal[
+    "job_events", "pod_events", "logs", "earlier_logs", "sanity_checks", "quota", "utilisation", "recent_output", "node"
+]
+
+_LISTED_PODS = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Want:
     pod: str | None = None
     # Lines of a log, or minutes of recent output.
     amount: int = 0
+    node: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,19 @@ class Dossier:
     utilisation: list[PodUtilisation] | None = None
     # Whether a pod printed anything in the last so many minutes.
     recent_output: dict[tuple[str, int], bool] = field(default_factory=dict)
+    nodes: dict[str, NodeHealth] = field(default_factory=dict)
+    # The log of the run before each pod's current one.
+    earlier_logs: dict[str, list[Digest]] = field(default_factory=dict)
+    # Whole logs that the caller brought, by pod. With them, none is asked for.
+    given_logs: dict[str, list[Digest]] | None = None
     gaps: dict[Want, Gap] = field(default_factory=dict)
     _logs: dict[str, list[Digest]] = field(default_factory=dict)
     _read_deeply: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._logs.update(self.given_logs or {})
+        if self.job.phase == "unknown":
+            self.job = self.job.model_copy(update={"phase": _phase_by_times(self.job)})
 
     def add_log(self, want: Want, digests: list[Digest]) -> None:
         self._logs[want.pod or ""] = digests
@@ -64,16 +79,27 @@ class Dossier:
     @cached_property
     def training_pods(self) -> list[Pod]:
         """Those that started, and so can have a log."""
-        return [pod for pod in self.job.pods if pod.node_rank is not None and pod.phase != "pending"]
+        return [pod for pod in self.job.pods if pod.is_witness and pod.phase != "pending" and not _was_refused(pod)]
+
+    @cached_property
+    def dead_pods(self) -> list[Pod]:
+        """Training pods that are down in a job that is said to run."""
+        down = (
+            pod
+            for pod in self.job.pods
+            if pod.node_rank is not None and (pod.evicted or (pod.status and pod.phase in ("failed", "unknown")))
+        )
+        return list(down) if self.job.phase == "running" else []
 
     @property
     def digests(self) -> list[Digest]:
-        return [digest for pod in self.training_pods for digest in self._logs.get(pod.id, [])]
+        names = dict.fromkeys([*(pod.id for pod in self.training_pods), *(self.given_logs or ())])
+        return [digest for name in names for digest in self._logs.get(name, [])]
 
     @cached_property
     def log_analysis(self) -> LogAnalysis:
-        expected = [pod for pod in self.job.pods if pod.node_rank is not None]
-        return analyse_logs(self.digests, all_pods_read=len(self._logs) == len(expected))
+        all_read = all(pod.id in self._logs for pod in self.job.pods if pod.is_witness)
+        return analyse_logs(self.digests, all_pods_read=all_read and not self.job.pods_gone)
 
     @property
     def events(self) -> list[Event]:
@@ -82,16 +108,27 @@ class Dossier:
 
     def want_logs(self) -> list[Want]:
         """Failed pods and the earliest to end come first, in case time runs out."""
+        if self.given_logs is not None:
+            return []
         pods = sorted(self.training_pods, key=lambda pod: (pod.phase != "failed", pod.finished_at or self.now))
         return [Want("logs", pod.id, limits.LOG_LINES) for pod in pods]
 
     def want_more_of(self, pods: list[str]) -> list[Want]:
-        room = max(0, limits.DEEP_LOG_PODS - len(self._read_deeply))
+        room = max(0, limits.DEEP_LOG_PODS - len(self._read_deeply)) if self.given_logs is None else 0
         unread = [pod for pod in dict.fromkeys(pods) if pod in self.pods and pod not in self._read_deeply]
         return [Want("logs", pod, limits.DEEP_LOG_LINES) for pod in unread[:room]]
 
     def verdict(self, conclusion: Conclusion, **details: Any) -> Verdict:
         job, culprit = self.job, conclusion.culprit
+        blamed = self.pods.get(culprit.pod or "") if culprit else None
+        if culprit and blamed and blamed.relays and blamed.started_at and not blamed.stated_cause:
+            # The process ran elsewhere: in the pod whose name the log gives as its host, if it gives one.
+            culprit = culprit.model_copy(
+                update={"pod": culprit.node if culprit.node in self.pods else None, "node": None}
+            )
+            conclusion.culprit = culprit if culprit.model_dump(exclude_none=True) else None
+        # Until the job has ended, only the pod that was interrupted has a reason.
+        stated = blamed if blamed and blamed.stated_cause and blamed.evicted and not job.ended else None
         if culprit and culprit.pod in self.pods:
             culprit.node = self.pods[culprit.pod].node or culprit.node
         verdict = conclusion.verdict(
@@ -101,11 +138,18 @@ class Dossier:
             job_name=job.name,
             status=job.status,
             ended=job.ended,
-            reason_code=job.reason_code,
-            reason_message=job.reason_message,
+            reason_code=stated.sub_status if stated else job.reason_code,
+            reason_message=(stated.reason or "").partition(": ")[2] if stated else job.reason_message,
             links=job.links,
             **details,
         )
+        denied = [
+            gap
+            for want, gap in self.gaps.items()
+            if want.kind == "logs" and gap.kind in ("permission_denied", "forbidden")
+        ]
+        if denied and verdict.next_steps and not conclusion.is_origin:
+            verdict.next_steps = [denied[0].reason.remedy()]
         # Counted from the start of a tail, a line's number would mislead.
         tails = {digest.source.name for digest in self.digests if digest.source.starts_late}
         for item in (
@@ -117,19 +161,47 @@ class Dossier:
         return verdict
 
     def _coverage(self) -> Coverage:
-        sources: dict[WantKind, object] = {
+        facts = self.quota or QueueFacts()
+        has_quota = facts.quota or (facts.scheduler and (facts.scheduler.checks or not facts.statements))
+        sources: dict[str, object] = {
             "job_events": self.job_events,
             "pod_events": self.pod_events or None,
             "sanity_checks": self.sanity_checks,
-            "quota": self.quota and (self.quota.scheduler or self.quota.quota),
+            "quota": has_quota or None,
+            "scheduler": None if has_quota else facts.scheduler,
             "utilisation": self.utilisation,
+            "earlier_logs": self.earlier_logs or None,
+            "node": any(node.seen for node in self.nodes.values()) or (facts.statements and facts.nodes) or None,
         }
         # One line for each kind of source and failure, however many pods it hit.
-        gaps = {(want.kind, gap.kind): gap for want, gap in sorted(self.gaps.items(), key=lambda pair: repr(pair[0]))}
+        by_want = sorted(self.gaps.items(), key=lambda pair: repr(pair[0]))
+        gaps: dict[tuple[str, str], Gap] = {(want.kind, gap.kind): gap for want, gap in by_want}
+        events = (self.job_events or Events(), *(each for _, each in sorted(self.pod_events.items())))
+        parts: tuple[Job | Events | NodeHealth, ...] = (
+            self.job,
+            *events,
+            *(node for _, node in sorted(self.nodes.items())),
+        )
+        gaps |= {(gap.source, gap.kind): gap for part in parts for gap in part.gaps}
+        unread = [want.pod for want, _ in by_want if want.kind == "logs" and want.pod and want.pod not in self._logs]
+        of_quota = [gap for gap in facts.gaps if gap not in gaps.values()]
         return Coverage(
-            pods=sum(pod.node_rank is not None for pod in self.job.pods),
+            pods=max(len(self._logs), sum(pod.is_witness for pod in self.job.pods) + self.job.pods_gone),
             pods_read=len(self._logs),
+            unread_pods=unread[:_LISTED_PODS],
             pods_truncated=sum(logs[0].source.starts_late or logs[0].source.ends_early for logs in self._logs.values()),
             read=[kind for kind, content in sources.items() if content is not None],
-            gaps=[*gaps.values(), *(self.quota.gaps if self.quota else [])],
+            gaps=[*gaps.values(), *of_quota],
         )
+
+
+def _phase_by_times(job: Job) -> Phase:
+    """Places a status that is new to us."""
+    if job.finished_at:
+        return "failed"
+    return "running" if job.running_at else "starting" if job.scheduled_at else "queued"
+
+
+def _was_refused(pod: Pod) -> bool:
+    """By its node, before it had a container."""
+    return pod.never_started and pod.exit_code is None

@@ -6,7 +6,15 @@ from trainsleuth.catalog.cause import LAYERS, load_causes
 from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
 from trainsleuth.diagnosis.logs.exits import cause_of_exit
-from trainsleuth.diagnosis.messages import cause_in_events, classify, sanity_conclusion, stated_reason
+from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion, stated_reason
+from trainsleuth.diagnosis.nodes import beneath, want_nodes
+from trainsleuth.diagnosis.pods import (
+    add_first_failure,
+    explained_restarts,
+    stated_by_pods,
+    troubled_pods,
+    want_earlier_logs,
+)
 from trainsleuth.diagnosis.timeline import stage_of, timeline
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Pod
@@ -23,6 +31,12 @@ def diagnose_failure(dossier: Dossier) -> Assessment:
     job, logs = dossier.job, dossier.log_analysis
     conclusion = failure_conclusion(dossier)
     affected = [pod for pod in job.pods if pod.evicted] or [pod for pod in job.pods if pod.phase != "succeeded"]
+    named = [f"{pod.id} ({pod.sub_status or pod.status})" for pod in affected]
+    if conclusion.culprit and conclusion.culprit.pod and conclusion.culprit.pod not in dossier.pods and job.pods_gone:
+        named = [f"{conclusion.culprit.pod} (deleted)"]
+    elif conclusion.cause == "resource.spot_reclaimed" and conclusion.culprit and conclusion.culprit.node:
+        reclaimed = [pod for pod in job.pods if pod.node == conclusion.culprit.node]
+        named = [f"{pod.id} ({pod.sub_status or pod.status})" for pod in reclaimed]
     from_logs = logs.details | {"earlier_errors": logs.earlier_errors or _restart_errors(dossier)}
     if conclusion.cause != logs.conclusion.cause:
         from_logs["distinctive_lines"] = [] if conclusion.is_origin else logs.distinctive_lines
@@ -31,8 +45,8 @@ def diagnose_failure(dossier: Dossier) -> Assessment:
         scenario="failure",
         stage=stage_of(job, logs.progress),
         timeline=timeline(job, cause_in_events(dossier)),
-        affected_pods=[f"{pod.id} ({pod.sub_status or pod.status})" for pod in affected[:_LISTED_PODS]],
-        affected_pod_count=len(affected),
+        affected_pods=named[:_LISTED_PODS],
+        affected_pod_count=len(named) or job.pods_gone,
         **from_logs,
     )
     return Assessment(verdict, failure_wants(dossier, conclusion))
@@ -44,15 +58,19 @@ def failure_wants(dossier: Dossier, conclusion: Conclusion) -> list[Want]:
     culprit = [conclusion.culprit.pod] if conclusion.culprit and conclusion.culprit.pod in dossier.pods else []
     wants = [Want("job_events"), *dossier.want_logs()]
     wants += [Want("pod_events", pod) for pod in (*culprit, *(pod.id for pod in by_suspicion[:_PODS_WITH_EVENTS]))]
+    wants += want_earlier_logs(dossier)
+    if dossier.job_events is not None or Want("job_events") in dossier.gaps:
+        # Only now is it known which nodes matter.
+        wants += want_nodes(dossier, _from_job_and_pods(dossier))
     if job.sanity_check_enabled:
         wants.append(Want("sanity_checks"))
-    if not conclusion.cause.startswith("resource."):
-        wants += dossier.want_more_of(logs.pods_to_read_deeper)
-    if logs.progress is None or logs.progress.last_step is None or logs.progress.checkpoint_step is None:
+    tails = [digest.source.pod or "" for digest in dossier.digests if digest.source.starts_late]
+    deeper = [] if conclusion.cause.startswith("resource.") else logs.pods_to_read_deeper
+    if logs.progress is None or logs.progress.checkpoint_step is None:
         # The first rank prints the steps and checkpoints; in Megatron, the last.
-        ends = [digest.source for digest in (*dossier.digests[:1], *dossier.digests[-1:])]
-        wants += dossier.want_more_of([source.pod for source in ends if source.starts_late and source.pod])
-    return wants
+        ends = [pod.id for pod in (*dossier.training_pods[:1], *dossier.training_pods[-1:])]
+        deeper = [*(pod for pod in ends if pod in tails), *deeper]
+    return wants + dossier.want_more_of(deeper + (tails if conclusion.cause == "unknown" else []))
 
 
 def _suspicion(pod: Pod, dossier: Dossier) -> tuple[bool, bool, bool, float]:
@@ -61,10 +79,25 @@ def _suspicion(pod: Pod, dossier: Dossier) -> tuple[bool, bool, bool, float]:
 
 
 def failure_conclusion(dossier: Dossier) -> Conclusion:
+    job, conclusion = dossier.job, beneath(dossier, _from_job_and_pods(dossier))
+    add_first_failure(dossier, conclusion)
+    restarts = job.restarts
+    if job.phase == "failing" and any(pod.previous_run or pod.earlier for pod in job.pods):
+        conclusion.notes.append(Phrase("note.crash_loop", restarts=restarts))
+    elif "backofflimit" in f"{job.reason_code}{job.reason_message}".lower().replace(" ", "") and restarts.budget:
+        conclusion.notes.append(Phrase("note.budget_spent", restarts=restarts))
+    if job.pods_gone and not conclusion.is_origin:
+        conclusion.steps = [Phrase("step.keep_pods")]
+    return conclusion
+
+
+def _from_job_and_pods(dossier: Dossier) -> Conclusion:
     logs = dossier.log_analysis.conclusion
     logs = replace(logs, notes=list(logs.notes), evidence=list(logs.evidence))
     stated, in_events = stated_reason(dossier), cause_in_events(dossier)
     event = in_events.conclusion if in_events else None
+    if by_pod := stated_by_pods(dossier, logs, event):
+        return _joined(by_pod, logs)
     if interruption := _interruption(dossier, stated, event):
         return interruption
     for account in (sanity_conclusion(dossier), event, stated):
@@ -75,7 +108,12 @@ def failure_conclusion(dossier: Dossier) -> Conclusion:
 
 def _interruption(dossier: Dossier, stated: Conclusion | None, event: Conclusion | None) -> Conclusion | None:
     """When the job's status says that its resources were taken, whatever the logs show followed from that."""
-    evicted = [pod for pod in dossier.job.pods if pod.evicted]
+    # A pod that states its own cause has been weighed against the logs already.
+    evicted = [pod for pod in dossier.job.pods if pod.evicted and not pod.stated_cause]
+    ended = dossier.job.finished_at
+    if ended and dossier.log_analysis.conclusion.is_origin:
+        # Pods are also evicted in the clean-up after a crash.
+        evicted = [pod for pod in evicted if pod.finished_at is None or pod.finished_at <= ended]
     if stated is None and evicted:
         evidence = [cite_text("status", f"{pod.id}: {pod.sub_status}") for pod in evicted[:1]]
         stated = Conclusion("resource.evicted", "direct", evidence)
@@ -111,9 +149,10 @@ def _joined(account: Conclusion, logs: Conclusion) -> Conclusion:
 
 def _from_exit_codes(dossier: Dossier, logs: Conclusion) -> Conclusion:
     job = dossier.job
-    if not job.ended or job.phase == "succeeded":
+    has_exited = job.phase == "stopped" and any(pod.exit_code for pod in job.pods)
+    if not (job.has_failed or has_exited or dossier.dead_pods or (dossier.training_pods and not dossier.digests)):
         return logs
-    exited = [pod for pod in job.pods if pod.exit_code]
+    exited = [pod for pod in troubled_pods(dossier) or job.pods if pod.exit_code]
     codes = {pod.exit_code or 0 for pod in exited}
     causes = {"runtime.command" if code in _COMMAND_EXIT_CODES else cause_of_exit(code) for code in codes}
     unexplained = logs if logs.cause == "unknown" else Conclusion("unknown", "symptom")
@@ -130,17 +169,22 @@ def _from_exit_codes(dossier: Dossier, logs: Conclusion) -> Conclusion:
         unexplained.culprit = unexplained.culprit or (
             Culprit(pod=exited[0].id) if len(exited) == 1 < len(job.pods) else None
         )
+    if len(dossier.dead_pods) == 1:
+        unexplained.culprit = unexplained.culprit or Culprit(pod=dossier.dead_pods[0].id)
     if logs.cause == "none":
         unexplained.notes.append(Phrase("note.no_error_logged" if dossier.digests else "note.no_logs"))
     return unexplained
 
 
 def _restart_errors(dossier: Dossier) -> list[EarlierError]:
-    errors = []
-    for number, restart in list(enumerate(dossier.job.restarts.records, 1))[-_LISTED_RESTARTS:]:
-        text = restart.message or restart.reason
-        match = classify(dossier.matcher, f"{restart.message}\n{restart.reason}")
-        cause = (match.signature.cause if match else None) or "unknown"
-        evidence = cite_text(restart.node or restart.pod or "restart record", text, match.anchor if match else "")
-        errors.append(EarlierError(attempt=restart.number or number, cause=cause, evidence=evidence))
+    errors: list[EarlierError] = []
+    # The failure under diagnosis is on record too, once its pod has been restarted.
+    current = {(pod.id, pod.finished_at) for pod in dossier.job.pods if pod.reason}
+    earlier = [each for each in explained_restarts(dossier) if (each[0].pod, each[0].time) not in current]
+    for number, (restart, cause, focus) in list(enumerate(earlier, 1))[-_LISTED_RESTARTS:]:
+        evidence = cite_text(restart.node or restart.pod or "restart record", restart.message or restart.reason, focus)
+        # A pod's run has no number among the job's attempts.
+        attempt = None if "earlier_logs" in dossier.job.supplies else restart.number or number
+        if attempt or all(error.cause != cause for error in errors):
+            errors.append(EarlierError(attempt=attempt, cause=cause, evidence=evidence))
     return errors

@@ -29,4 +29,6 @@ def diagnose_files(digests: Sequence[Digest], gaps: list[Gap]) -> Verdict:
         gaps=gaps,
     )
     still_runs = conclusion.cause in ("none", "runtime.straggler")
-    return conclusion.verdict(scenario="health" if still_runs else "failure", coverage=coverage, **analysis.details)
+    return conclusion.verdict(
+        scenario="health" if still_runs else "failure", platform="files", coverage=coverage, **analysis.details
+    )

@@ -10,11 +10,13 @@ from trainsleuth.diagnosis.failure import failure_conclusion, failure_wants
 from trainsleuth.diagnosis.logs.hangs import ranks_behind
 from trainsleuth.diagnosis.logs.speed import leading_series
 from trainsleuth.diagnosis.messages import sanity_conclusion
-from trainsleuth.diagnosis.silence import Silence, measure_silence
+from trainsleuth.diagnosis.nodes import node_fault, want_nodes
+from trainsleuth.diagnosis.pods import want_earlier_logs
+from trainsleuth.diagnosis.silence import Silence, is_restarting, measure_silence
 from trainsleuth.diagnosis.timeline import timeline
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.telemetry import PodUtilisation
-from trainsleuth.model.verdict import Culprit, HealthFindings, Utilisation
+from trainsleuth.model.verdict import Culprit, Evidence, HealthFindings, Utilisation
 
 _STEPS_FOR_A_TREND = 20
 _LOWEST_PODS = 3
@@ -41,7 +43,8 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
         silent_seconds=silence.seconds if silence else None,
         utilisation=_utilisation(dossier.utilisation or []),
     )
-    conclusion = failure_conclusion(dossier) if job.phase == "failed" else _conclude(dossier, findings, silence)
+    has_failed = job.has_failed or bool(dossier.dead_pods)
+    conclusion = failure_conclusion(dossier) if has_failed else _conclude(dossier, findings, silence)
     if utilisation and dossier.utilisation is not None and findings.utilisation is None:
         conclusion.notes.append(Phrase("note.no_utilisation"))
     verdict = dossier.verdict(
@@ -52,14 +55,14 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
         progress=logs.progress,
         earlier_errors=[] if causes else logs.earlier_errors,
     )
-    wants += failure_wants(dossier, conclusion) if job.phase == "failed" else _wants(dossier)
+    wants += failure_wants(dossier, conclusion) if has_failed else _wants(dossier)
     return Assessment(verdict, [*wants, Want("utilisation")] if utilisation else wants)
 
 
 def _wants(dossier: Dossier) -> list[Want]:
     wants = [*dossier.want_logs(), *([Want("sanity_checks")] if dossier.job.sanity_check_enabled else [])]
-    if dossier.job.restarts.count and not dossier.job.restarts.records:
-        wants.append(Want("job_events"))
+    wants += [*want_nodes(dossier), *want_earlier_logs(dossier)]
+    wants.append(Want("job_events"))
     leading = leading_series(dossier.digests)
     if leading is None:
         short = [*dossier.digests[:1], *dossier.digests[-1:]]
@@ -76,7 +79,7 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
     # An error counts only if something shows that it stopped the job.
     stopped = dossier.job.phase != "succeeded" and (logs.crashed or hang.rating == "bad")
     if hardware.rating == "bad":
-        return sanity_conclusion(dossier) or logged
+        return sanity_conclusion(dossier) or node_fault(dossier) or logged
     if stopped and logged.cause not in ("none", "unknown", *_CHRONIC):
         return logged
     if hang.rating == "bad":
@@ -87,12 +90,28 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
         return _restarting(findings)
     evidence = [logs.last_activity] if logs.last_activity else []
     if throughput.rating == "bad":
-        steps = [Phrase("step.time_each_rank"), Phrase("step.check_utilisation")]
+        steps = [Phrase("step.time_each_rank")]
+        steps += [Phrase("step.check_utilisation")] if "utilisation" in dossier.job.supplies else []
         return Conclusion(
             "unknown", "symptom", evidence, summary=Phrase("summary.slowdown", trend=logs.trend), steps=steps
         )
-    if dossier.job.phase == "running" and hang.rating == "not_rated":
+    return _nothing_to_rate(dossier, silence) or _healthy(findings, evidence)
+
+
+def _nothing_to_rate(dossier: Dossier, silence: Silence | None) -> Conclusion | None:
+    job = dossier.job
+    if is_restarting(job):
+        return Conclusion(
+            "unknown", "symptom", summary=Phrase("summary.being_restarted"), steps=[Phrase("step.ask_later")]
+        )
+    if not (job.running_at or dossier.digests) and job.phase not in ("running", "succeeded"):
+        return Conclusion("none", "inferred", summary=Phrase("summary.never_ran"), steps=[])
+    if not dossier.digests or (job.phase == "running" and silence is None):
         return Conclusion("unknown", "symptom", summary=Phrase("summary.unrated"), steps=[Phrase("step.check_setup")])
+    return None
+
+
+def _healthy(findings: HealthFindings, evidence: list[Evidence]) -> Conclusion:
     warned = [dimension.name for dimension in findings.dimensions if dimension.rating == "warning"]
     steps = [Phrase(f"step.watch_{name}") for name in warned]
     return Conclusion("none", "inferred", evidence, summary=Phrase("summary.healthy", warned=warned), steps=steps)
@@ -101,7 +120,8 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
 def _stalled(dossier: Dossier, silence: Silence | None) -> Conclusion:
     logs = dossier.log_analysis
     evidence = [logs.last_activity] if logs.last_activity else []
-    explained = logs.progress is not None and logs.progress.last_activity in _SLOW_WORK
+    # A job that has never printed a step can be writing its log to a file.
+    explained = logs.progress is None or logs.progress.last_activity in _SLOW_WORK
     summary = Phrase("summary.stalled", silence=silence, explained=explained)
     conclusion = Conclusion("runtime.stalled", "symptom" if explained else "inferred", evidence, summary=summary)
     behind = ranks_behind(dossier.digests)
@@ -116,7 +136,7 @@ def _stalled(dossier: Dossier, silence: Silence | None) -> Conclusion:
 def _restarting(findings: HealthFindings) -> Conclusion:
     summary = Phrase("summary.restarting", count=findings.restarts, budget=findings.restart_budget)
     commonest = findings.restart_causes[0] if findings.restart_causes else None
-    if commonest is None or commonest.cause == "unknown":
+    if commonest is None or commonest.cause == "unknown" or commonest.count * 2 <= (findings.restarts or 0):
         return Conclusion("unknown", "symptom", summary=summary)
     culprit = Culprit(node=commonest.nodes[0]) if len(commonest.nodes) == 1 and commonest.count > 1 else None
     return Conclusion(

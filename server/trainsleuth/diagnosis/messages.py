@@ -1,5 +1,6 @@
 """Reads causes from what the platform says: reasons, events, restart records and sanity checks."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -18,6 +19,7 @@ _QUEUE_CAUSES = (
     "config.placement",
     "config.node_blacklist",
 )
+_INTERRUPTED = re.compile(r"(?<!not )(?:\bpre-?empted|(?P<evicted>\bevicted|被驱逐)|被抢占)", re.IGNORECASE)
 _INTERRUPTIONS = ("resource.spot_reclaimed", "resource.preempted", "resource.evicted")
 
 
@@ -48,6 +50,10 @@ def stated_reason(dossier: Dossier) -> Conclusion | None:
     job = dossier.job
     message = job.reason_message or ""
     match = classify(dossier.matcher, message)
+    if (match is None or match.signature.role != "origin") and (word := _INTERRUPTED.search(message)):
+        # A reason is about this job, so the bare word is enough, which it would not be in a log.
+        cause = "resource.evicted" if word["evicted"] else "resource.preempted"
+        return Conclusion(cause, "direct", [cite_text("status", message, word[0], leading=True)])
     category = job.stated_cause.partition(".")[0] if job.stated_cause else ""
     if match and (match.signature.cause or "").startswith(category):
         return conclude_from(match, "status", message)
@@ -108,7 +114,7 @@ def events_between_starts(dossier: Dossier) -> list[tuple[str, Event]]:
     return [
         (match.signature.cause or "unknown", event)
         for event in dossier.events
-        if first_start and event.time and event.time > first_start
+        if first_start and event.time and (event.time > first_start or (event.pod and event.pod not in dossier.pods))
         if (match := classify(dossier.matcher, event.message)) and match.signature.cause not in _QUEUE_CAUSES
     ]
 

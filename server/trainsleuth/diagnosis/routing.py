@@ -8,15 +8,21 @@ from trainsleuth.diagnosis.queue import diagnose_queue
 from trainsleuth.diagnosis.starting import diagnose_start
 from trainsleuth.diagnosis.timeline import timeline, waited_seconds
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.job import Job, Phase
+from trainsleuth.model.job import Phase
 from trainsleuth.model.verdict import Scenario
 
 _LONG_WAIT_SECONDS = 10 * 60
-_BY_PHASE: dict[Phase, Scenario] = {"queued": "queue", "running": "health", "succeeded": "health", "failed": "failure"}
+_BY_PHASE: dict[Phase, Scenario] = {
+    "queued": "queue",
+    "running": "health",
+    "succeeded": "health",
+    "failed": "failure",
+    "failing": "failure",
+}
 
 
 def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = False) -> Assessment:
-    phase = _phase(dossier.job)
+    phase = dossier.job.phase
     match scenario or _BY_PHASE.get(phase):
         case "queue":
             return diagnose_queue(dossier)
@@ -27,21 +33,15 @@ def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = F
     return _stopped(dossier) if phase == "stopped" else diagnose_start(dossier)
 
 
-def _phase(job: Job) -> Phase:
-    """A status that is new to us is placed by the job's times."""
-    if job.phase != "unknown":
-        return job.phase
-    return (
-        "failed" if job.finished_at else "running" if job.running_at else "starting" if job.scheduled_at else "queued"
-    )
-
-
 def _stopped(dossier: Dossier) -> Assessment:
     job = dossier.job
     waited = waited_seconds(job, dossier.now)
-    ran = bool(job.scheduled_at or job.running_at)
+    # Pods that are gone do not show that there never were any.
+    ran = bool(job.scheduled_at or job.running_at or job.pods_gone)
     suggested: Scenario | None = "queue" if not ran or (waited or 0) >= _LONG_WAIT_SECONDS else None
     notes = [Phrase("note.stopped_after_wait", seconds=waited, ran=ran)] if suggested else []
+    if job.reason_message:
+        notes.insert(0, Phrase("note.stop_reason", code=job.reason_code, message=job.reason_message))
     if job.running_at:
         notes.append(Phrase("note.stopped_while_running"))
     conclusion = Conclusion("none", "direct", notes=notes, summary=Phrase("summary.stopped"))

@@ -1,12 +1,13 @@
 """How long a running job has printed nothing."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from trainsleuth.diagnosis.dossier import Dossier, Want
 from trainsleuth.diagnosis.messages import attempt_start
 from trainsleuth.logs.digest import Digest
 from trainsleuth.logs.lines import parse_stamp
+from trainsleuth.model.job import Job
 
 QUIET_MINUTES = 5
 COLLECTIVE_HANG_MINUTES = 10
@@ -20,11 +21,36 @@ class Silence:
     seconds: int
     # Otherwise it is a lower bound, from asking the platform for recent output.
     exact: bool
+    # A pod that goes on printing, though it is not one that prints the steps.
+    still_printing: str | None = None
+
+
+def is_restarting(job: Job) -> bool:
+    waits_for_a_pod = any(pod.phase == "pending" and pod.node_rank is not None for pod in job.pods)
+    return job.phase == "running" and (job.restarting or waits_for_a_pod)
 
 
 def measure_silence(dossier: Dossier) -> tuple[Silence | None, list[Want]]:
     """None where it cannot be told: a log that was not read to its end shows no silence."""
     watched = _watched(dossier)
+    silence, wants = _silence_of(watched, dossier)
+    if wants or silence is None or silence.seconds < QUIET_MINUTES * 60:
+        return silence, wants
+    watched_pods = {digest.source.pod for digest in watched}
+    for digest in dossier.digests:
+        pod, last = digest.source.pod or "", zoned(digest.last_stamp)
+        if pod in watched_pods or not digest.latest.end.line:
+            continue
+        if last is None or digest.source.ends_early:
+            wants.append(Want("recent_output", pod, QUIET_MINUTES))
+        if dossier.recent_output.get((pod, QUIET_MINUTES)) or (
+            last and dossier.now - last < timedelta(minutes=QUIET_MINUTES)
+        ):
+            return replace(silence, still_printing=pod), []
+    return silence, wants
+
+
+def _silence_of(watched: list[Digest], dossier: Dossier) -> tuple[Silence | None, list[Want]]:
     pods = list(dict.fromkeys(digest.source.pod or "" for digest in watched))
     if not watched:
         return None, []

@@ -5,7 +5,9 @@ from datetime import datetime
 from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
 from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion
-from trainsleuth.diagnosis.timeline import entered_status_at, timeline
+from trainsleuth.diagnosis.nodes import beneath, want_nodes
+from trainsleuth.diagnosis.pods import state_of, stated_by_pods, troubled_pods
+from trainsleuth.diagnosis.timeline import dated_scheduling, entered_status_at, timeline
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.telemetry import Event
 from trainsleuth.model.verdict import Culprit, Waiting
@@ -17,21 +19,27 @@ _USUAL_SECONDS = 30 * 60
 
 def diagnose_start(dossier: Dossier) -> Assessment:
     job = dossier.job
-    pending = [pod for pod in job.pods if pod.phase != "running"]
+    pending = sorted((pod for pod in job.pods if pod.phase != "running"), key=lambda pod: not pod.reason)
     slowest = _slowest_step(dossier)
-    since = (slowest.time if slowest else None) or entered_status_at(job) or job.scheduled_at or job.created_at
+    since = (slowest.time if slowest else None) or entered_status_at(job) or dated_scheduling(job)
+    since = since or (None if job.scheduled_at else job.created_at)
     waiting = Waiting(
         step=(slowest.step if slowest else None) or job.status,
         seconds=max(0, round((dossier.now - since).total_seconds())) if since else None,
         pod=slowest.pod if slowest else None,
         pods_waiting=len(pending),
     )
+    if pending and pending[0].container and (pending[0].reason or slowest is None):
+        waiting.step, waiting.pod = pending[0].sub_status or waiting.step, pending[0].id
     in_events = cause_in_events(dossier)
-    conclusion = sanity_conclusion(dossier) or (in_events.conclusion if in_events else _no_error(dossier, waiting))
+    event = in_events.conclusion if in_events else None
+    conclusion = sanity_conclusion(dossier) or stated_by_pods(dossier, None, event) or event or _blocked(dossier)
+    conclusion = beneath(dossier, conclusion or _no_error(dossier, waiting))
     verdict = dossier.verdict(
         conclusion, scenario="starting", stage="environment", timeline=timeline(job), waiting=waiting
     )
     wants = [Want("job_events"), *(Want("pod_events", pod.id) for pod in pending[:_PODS_WITH_EVENTS])]
+    wants += want_nodes(dossier, conclusion) if conclusion.cause != "none" else []
     return Assessment(verdict, [*wants, Want("sanity_checks")] if job.sanity_check_enabled else wants)
 
 
@@ -45,6 +53,15 @@ def _slowest_step(dossier: Dossier) -> Event | None:
     return min(filter(None, steps), key=lag, default=[None])[-1]
 
 
+def _blocked(dossier: Dossier) -> Conclusion | None:
+    """A pod says that it cannot start, and no more than that."""
+    if not (blocked := troubled_pods(dossier)):
+        return None
+    culprit = Culprit(pod=blocked[0].id) if len(blocked) == 1 else None
+    summary, steps = Phrase("summary.cannot_start"), [Phrase("step.describe_pod", pod=blocked[0].id)]
+    return Conclusion("unknown", "symptom", [state_of(blocked[0])], culprit, summary=summary, steps=steps)
+
+
 def _no_error(dossier: Dossier, waiting: Waiting) -> Conclusion:
     events = [event for event in dossier.events if event.pod == waiting.pod]
     evidence = [cite_text(f"{event.pod or 'job'} events", event.message) for event in events[-2:]]
@@ -52,6 +69,8 @@ def _no_error(dossier: Dossier, waiting: Waiting) -> Conclusion:
     summary = Phrase("summary.starting", waiting=waiting, overdue=overdue)
     culprit = Culprit(pod=waiting.pod) if overdue and waiting.pod and waiting.pods_waiting == 1 else None
     steps = [Phrase("step.overdue_start"), Phrase("step.compare_nodes")] if overdue else [Phrase("step.wait_for_start")]
+    if dossier.job.scheduled_at is None:
+        steps = [Phrase("step.ask_later")]
     if overdue:
         return Conclusion("unknown", "symptom", evidence, culprit, summary=summary, steps=steps)
     return Conclusion("none", "inferred", evidence, summary=summary, steps=steps)

@@ -8,18 +8,20 @@ from trainsleuth.model.job import Job
 from trainsleuth.model.verdict import Moment, Progress, Stage
 
 
-def stage_of(job: Job, progress: Progress | None) -> Stage:
+def stage_of(job: Job, progress: Progress | None) -> Stage | None:
     if job.running_at or (progress and progress.last_step is not None):
         return "ending" if progress and progress.last_activity == "finished" else "running"
     if job.scheduled_at:
         return "environment"
+    if job.pods_gone or not (job.history or job.stated_cause or job.pods):
+        return None
     return "submission" if (job.stated_cause or "").startswith("config.") else "queue"
 
 
 def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
     moments = [
         Moment(time=job.created_at, what=Phrase("moment.created")),
-        Moment(time=job.scheduled_at, what=Phrase("moment.scheduled")),
+        Moment(time=dated_scheduling(job), what=Phrase("moment.scheduled")),
         Moment(time=job.running_at, what=Phrase("moment.running")),
     ]
     if job.restarts.records:
@@ -36,10 +38,17 @@ def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
 def waited_seconds(job: Job, now: datetime) -> int | None:
     """Time in the queue: the current wait if it was sent back there, or else the first."""
     if job.phase == "queued":
-        start, end = (job.scheduled_at and entered_status_at(job)) or job.created_at, now
+        start, end = job.waiting_since or (job.scheduled_at and entered_status_at(job)) or job.created_at, now
+    elif (job.pods_gone and not job.scheduled_at) or job.scheduled_at != dated_scheduling(job):
+        return None
     else:
         start, end = job.created_at, job.scheduled_at or job.running_at or job.finished_at or now
     return max(0, round((end - start).total_seconds())) if start else None
+
+
+def dated_scheduling(job: Job) -> datetime | None:
+    """A platform that shows only that a job was scheduled gives the time of its creation."""
+    return job.scheduled_at if job.history or job.pods or job.scheduled_at != job.created_at else None
 
 
 def entered_status_at(job: Job) -> datetime | None:

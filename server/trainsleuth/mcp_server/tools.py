@@ -18,11 +18,13 @@ from trainsleuth.platforms.base import Platform, Target
 from trainsleuth.platforms.connect import connect
 from trainsleuth.reports.drafts import validate_draft
 
-JobId = Annotated[str, Field(description="A job id, or the job's console URL")]
-PlatformName = Annotated[str | None, Field(description="pai")]
+JobId = Annotated[str, Field(description="A PAI-DLC job id or console URL, or namespace/name on Kubernetes")]
+PlatformName = Annotated[str | None, Field(description="pai or kubernetes; by default the id's form decides")]
 Region = Annotated[str | None, Field(description="Such as cn-hangzhou; by default from the URL or the profile")]
 Workspace = Annotated[str | None, Field(description="Workspace id", coerce_numbers_to_str=True)]
 Profile = Annotated[str | None, Field(description="Name of an aliyun CLI profile")]
+KubeContext = Annotated[str | None, Field(description="Name of a kubeconfig context")]
+Namespace = Annotated[str | None, Field(description="Kubernetes namespace")]
 PodId = Annotated[str | None, Field(description="A pod id, or its ending such as worker-1; by default the first pod")]
 Language = Annotated[base.Language | None, Field(description="The user's language")]
 
@@ -44,11 +46,12 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """Start here. Says why a training job is queued, stuck, failed or slow: the cause, the culprit rank, pod and
         node, and the evidence. It reads the job, its events and every pod's log. Show the report as it is."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             result = await diagnose.diagnose_job(
                 source,
                 matcher=self._settings.matcher,
@@ -65,7 +68,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """Finds the cause and the culprit rank in training logs of any size, with no platform or credentials.
-        Give all of a job's logs in one call."""
+        Give all of a job's logs in one call, with any saved `kubectl get -o yaml` output."""
         settings = self._settings
         result = await asyncio.to_thread(
             logs.diagnose_logs, paths or (), text, matcher=settings.matcher, allowed=settings.log_folders
@@ -79,10 +82,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """A job's status, resources, restarts and pods."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.get_job(source), language)
 
     async def get_job_events(
@@ -93,10 +97,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """A job's newest events, at most 50."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.get_job_events(source, max_events), language)
 
     async def get_pod_events(
@@ -108,10 +113,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """One pod's newest events, at most 20."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.get_pod_events(source, pod_id, max_events), language)
 
     async def get_pod_logs(
@@ -123,10 +129,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """One pod's newest log lines, at most 100. To find a cause, use diagnose_job."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.get_pod_logs(source, pod_id, max_lines), language)
 
     async def sanity_check_results(
@@ -136,10 +143,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """The results of the platform's hardware checks for a job."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.sanity_check_results(source), language)
 
     async def quota_diagnosis(
@@ -149,10 +157,11 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
         language: Language = None,
     ) -> CallToolResult:
         """The figures of a job's quota: limits, use, gap, place in the queue, largest holders and nodes."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
+        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
             return self._reply(await facts.quota_diagnosis(source, self._settings.matcher), language)
 
     async def list_jobs(
@@ -163,10 +172,12 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """Jobs, newest first, at most 50. Use it to find a job's id."""
-        async with self._connect(None, platform, region, workspace, profile) as source:
+        async with self._connect(None, platform, region, workspace, profile, context, namespace) as source:
             return self._reply(await facts.list_jobs(source, status, max_jobs), language)
 
     def validate_report(
@@ -177,13 +188,16 @@ class Tools:
             Field(description="The verdict's scenario"),
         ] = None,
         cause: Annotated[str | None, Field(description="The verdict's cause")] = None,
+        platform: Annotated[str | None, Field(description="The verdict's platform")] = None,
         evidence: Annotated[
             list[str] | None, Field(description="The log lines and events that the draft quotes")
         ] = None,
         language: Language = None,
     ) -> CallToolResult:
         """Checks a report that you wrote or reworded, and names each broken rule with its line and words."""
-        return self._reply(validate_draft(report, scenario=scenario, cause=cause, evidence=evidence or ()), language)
+        return self._reply(
+            validate_draft(report, scenario=scenario, cause=cause, platform=platform, evidence=evidence or ()), language
+        )
 
     async def check_setup(
         self,
@@ -192,17 +206,16 @@ class Tools:
         region: Region = None,
         workspace: Workspace = None,
         profile: Profile = None,
+        context: KubeContext = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """Says which credentials were found and which calls are permitted. It shows no key."""
-        async with self._connect(job_id, platform, region, workspace, profile) as source:
-            return self._reply(await facts.check_setup(source), language)
+        target = Target(job_id, platform, region, workspace, profile, context, namespace)
+        return self._reply(await facts.check_setup(target, self._settings.defaults, self._settings.replay), language)
 
-    def _connect(
-        self, job_id: str | None, platform: str | None, region: str | None, workspace: str | None, profile: str | None
-    ) -> AbstractAsyncContextManager[Platform]:
-        target = Target(job_id, platform, region, workspace, profile)
-        return connect(target, defaults=self._settings.defaults, replay=self._settings.replay)
+    def _connect(self, *target: str | None) -> AbstractAsyncContextManager[Platform]:
+        return connect(Target(*target), defaults=self._settings.defaults, replay=self._settings.replay)
 
     def _reply(self, result: verdict.Verdict | Result, language: base.Language | None) -> Reply:
         return Reply.of(result, language or self._settings.language)

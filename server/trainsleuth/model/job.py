@@ -4,9 +4,12 @@ from datetime import datetime
 from typing import Literal
 
 from trainsleuth.model.base import Model
+from trainsleuth.model.gap import Gap
 
-Phase = Literal["queued", "starting", "running", "succeeded", "failed", "stopped", "unknown"]
+# A failing job has not ended, but its pods have failed or keep failing.
+Phase = Literal["queued", "starting", "running", "failing", "succeeded", "failed", "stopped", "unknown"]
 PodPhase = Literal["pending", "running", "succeeded", "failed", "unknown"]
+Supply = Literal["sanity_checks", "utilisation", "diagnosis_api", "nodes", "earlier_logs"]
 ResourceName = Literal["gpu", "cpu", "memory_gib"]
 RESOURCE_NAMES: tuple[ResourceName, ...] = ("gpu", "cpu", "memory_gib")
 
@@ -49,6 +52,24 @@ class Pod(Model):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     earlier: list["Pod"] = []
+    # The container that the exit code, the times and the log belong to, and whether to its run before the latest.
+    container: str | None = None
+    previous_run: bool = False
+    # Why it ended badly or cannot start, in the platform's words, and the cause id that this states by itself.
+    reason: str | None = None
+    stated_cause: str | None = None
+    # Its log holds the output of processes in other pods, as that of an MPI launcher does.
+    relays: bool = False
+
+    @property
+    def never_started(self) -> bool:
+        """Whether its own state shows that its program did not begin."""
+        return self.reason is not None and self.started_at is None and self.stated_cause is None
+
+    @property
+    def is_witness(self) -> bool:
+        """Whether its log is evidence about the job."""
+        return self.node_rank is not None or self.relays or (self.phase == "failed" and self.container is not None)
 
 
 class Restart(Model):
@@ -87,6 +108,7 @@ class Job(Model):
     kind: str = ""
     region: str | None = None
     workspace: str | None = None
+    namespace: str | None = None
     user_id: str | None = None
     user: str | None = None
     priority: int | None = None
@@ -98,11 +120,15 @@ class Job(Model):
     reason_message: str | None = None
     # The cause id that the reason code states by itself. Most codes state none.
     stated_cause: str | None = None
+    # The platform is starting its processes again.
+    restarting: bool = False
     created_at: datetime | None = None
     # When it left the queue with its resources, and when its program started. None if it never did.
     scheduled_at: datetime | None = None
     running_at: datetime | None = None
     finished_at: datetime | None = None
+    # When its present wait began, where that is known and can differ from its creation.
+    waiting_since: datetime | None = None
     history: list[StatusChange] = []
     # What the job draws on, as the platform names it. None for public resources.
     pool_id: str | None = None
@@ -113,6 +139,15 @@ class Job(Model):
     pods: list[Pod] = []
     restarts: Restarts = Restarts()
     links: Links | None = None
+    # What its platform can supply beyond events and logs.
+    supplies: list[Supply] = ["sanity_checks", "utilisation", "diagnosis_api"]
+    # Pods that it had and that are no longer to be found, and what else could not be read of the job itself.
+    pods_gone: int = 0
+    gaps: list[Gap] = []
+
+    @property
+    def has_failed(self) -> bool:
+        return self.phase in ("failed", "failing")
 
     @property
     def ended(self) -> bool:
@@ -129,3 +164,4 @@ class Job(Model):
 class JobList(Model):
     jobs: list[Job]
     total: int | None = None
+    gaps: list[Gap] = []

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from trainsleuth.model.base import Model
+from trainsleuth.model.base import Model, Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import ResourceName, Resources
 
 CheckName = Literal["own_quota", "ancestor_quota", "user_limit", "queue_strategy"]
-Obstacle = Literal["full", "blocklist", "placement", "unhealthy", "cordoned", "other"]
+Obstacle = Literal["full", "blocklist", "placement", "unhealthy", "cordoned", "too_small", "other"]
 
 
 class QuotaCheck(Model):
@@ -16,6 +16,8 @@ class QuotaCheck(Model):
     exceeded: list[ResourceName] = []
     used: Resources = Resources()
     limit: Resources = Resources()
+    # The gap as the platform states it, where the limit is not a plain figure.
+    short: Resources = Resources()
     blocking_workloads: list[str] = []
 
 
@@ -24,7 +26,13 @@ class NodeGroup(Model):
 
     reason: str
     obstacle: Obstacle
-    nodes: list[str]
+    nodes: list[str] = []
+    # Nodes that the platform counts and does not name.
+    unnamed: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes) + self.unnamed
 
 
 class HyperNode(Model):
@@ -80,6 +88,14 @@ class QueuePlace(Model):
     reason: str | None = None
 
 
+class Statement(Model):
+    """A scheduler's or a controller's own words on a wait, with the cause id that they state by themselves."""
+
+    source: str
+    text: str
+    cause: str | None = None
+
+
 class QueueFacts(Model):
     """Each part is None when it was not read. `gaps` says why."""
 
@@ -91,4 +107,15 @@ class QueueFacts(Model):
     holders: list[Holder] | None = None
     # All of the quota's nodes; a partial listing is left out, because it would understate the room.
     nodes: list[Node] | None = None
+    # What the job's pods that have a node hold already. It is part of the nodes' use.
+    gpus_held: float = 0
+    # The most telling first.
+    statements: list[Statement] = []
+    # False where the quota's figures are not what limits the job: it can borrow, or another limit applies.
+    quota_is_limit: bool = True
+    # Set where the platform knows better than a comparison with the quota.
+    can_ever_fit: bool | None = None
+    # What holds the job, where that is known and is none of the causes.
+    held_by: Phrase | None = None
+    notes: list[Phrase] = []
     gaps: list[Gap] = []

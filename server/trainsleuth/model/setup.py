@@ -16,6 +16,8 @@ class Setup(Model):
     # Where the credentials came from and of what kind they are.
     credentials: Phrase | None = None
     region: str | None = None
+    context: str | None = None
+    namespace: str | None = None
     permissions: list[Permission] = []
     # What stops this platform from being used at all.
     problem: Phrase | None = None

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from trainsleuth.model.base import Model
+from trainsleuth.model.gap import Gap
 
 
 class Event(Model):
@@ -11,6 +12,7 @@ class Event(Model):
     pod: str | None = None
     # The step of starting up that the pod began with this event.
     step: str | None = None
+    node: str | None = None
 
 
 class Events(Model):
@@ -21,6 +23,25 @@ class Events(Model):
     truncated: bool = False
     # False when the platform gave a full page and it could not be shown to be the newest one.
     reaches_end: bool = True
+    # Events that have expired, or that could not be read.
+    gaps: list[Gap] = []
+
+
+class NodeSign(Model):
+    """An event of a node, or a condition that holds since `time`."""
+
+    time: datetime | None = None
+    message: str
+    holds: bool = False
+    # The cause id that it states by itself.
+    cause: str | None = None
+
+
+class NodeHealth(Model):
+    signs: list[NodeSign] = []
+    # False when only its events could be read.
+    seen: bool = True
+    gaps: list[Gap] = []
 
 
 class PodLog(Model):

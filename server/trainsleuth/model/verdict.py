@@ -32,6 +32,8 @@ class Evidence(Model):
 class Coverage(Model):
     pods: int = 0
     pods_read: int = 0
+    # The first few whose log could not be read.
+    unread_pods: list[str] = []
     # Pods of whose log only a part was read.
     pods_truncated: int = 0
     read: list[str] = []

@@ -9,10 +9,11 @@ from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.diagnosis.dossier import Dossier, Want
 from trainsleuth.diagnosis.routing import assess
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.logs.digest import Source
+from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.scanner import digest_log
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
+from trainsleuth.model.job import Pod
 from trainsleuth.model.verdict import Scenario, Verdict
 from trainsleuth.platforms.base import Platform
 
@@ -29,13 +30,15 @@ async def diagnose_job(
     scenario: Scenario | None = None,
     utilisation: bool = False,
     on_progress: OnProgress | None = None,
+    given_logs: dict[str, list[Digest]] | None = None,
     deadline_seconds: float = limits.DEADLINE_SECONDS,
 ) -> Verdict:
     """Raises `TrainsleuthError` if the job itself cannot be read. Any other failure is a gap in the verdict."""
     deadline = asyncio.get_running_loop().time() + deadline_seconds
-    collector = _Collector(platform, Dossier(await platform.job(), platform.now, matcher), on_progress)
+    dossier = Dossier(await platform.job(), platform.now, matcher, given_logs=given_logs)
+    collector = _Collector(platform, dossier, on_progress)
     while True:
-        assessment = assess(collector.dossier, scenario, utilisation=utilisation)
+        assessment = assess(dossier, scenario, utilisation=utilisation)
         wants = [want for want in dict.fromkeys(assessment.wants) if want not in collector.asked]
         if not wants:
             return assessment.verdict
@@ -84,7 +87,11 @@ class _Collector:
             case "pod_events":
                 dossier.pod_events[pod] = await platform.pod_events(job, dossier.pods[pod], limits.POD_EVENTS)
             case "logs":
-                await self._fetch_log(want)
+                dossier.add_log(want, await self._digest_log(dossier.pods[pod], want.amount))
+            case "earlier_logs":
+                dossier.earlier_logs[pod] = await self._digest_log(dossier.pods[pod].earlier[-1], limits.LOG_LINES)
+            case "node":
+                dossier.nodes[want.node or ""] = await platform.node_health(job, want.node or "")
             case "recent_output":
                 since = dossier.now - timedelta(minutes=want.amount)
                 dossier.recent_output[pod, want.amount] = await platform.logged_since(job, dossier.pods[pod], since)
@@ -95,12 +102,11 @@ class _Collector:
             case "utilisation":
                 dossier.utilisation = await platform.utilisation(job)
 
-    async def _fetch_log(self, want: Want) -> None:
-        pod = self.dossier.pods[want.pod or ""]
-        log = await self._platform.pod_log(self.dossier.job, pod, want.amount)
+    async def _digest_log(self, pod: Pod, lines: int) -> list[Digest]:
+        log = await self._platform.pod_log(self.dossier.job, pod, lines)
         source = Source(
             pod.id, pod.id, pod.node, pod.node_rank, starts_late=log.truncated, ends_early=not log.reaches_end
         )
         # Breaks within one of the platform's lines must not shift the line numbers.
         text = "\n".join(line.replace("\n", "\r") for line in log.lines)
-        self.dossier.add_log(want, digest_log(source, [text], self.dossier.matcher))
+        return digest_log(source, [text], self.dossier.matcher)

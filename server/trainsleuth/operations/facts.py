@@ -1,12 +1,15 @@
 """Plain facts about a job, within the fixed limits."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from trainsleuth import __version__, limits
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
+from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Job, Pod
 from trainsleuth.model.results import (
     EventsResult,
@@ -21,7 +24,9 @@ from trainsleuth.model.results import (
 )
 from trainsleuth.model.telemetry import Events, PodLog
 from trainsleuth.operations.diagnose import diagnose_job
-from trainsleuth.platforms.base import Platform
+from trainsleuth.platforms.base import Platform, Target
+from trainsleuth.platforms.connect import connect, platforms_meant
+from trainsleuth.platforms.recording import Recording
 
 _LISTED_PODS = 40
 
@@ -31,6 +36,7 @@ async def get_job(platform: Platform) -> JobResult:
     listed = job.pods
     if len(listed) > _LISTED_PODS:
         listed = sorted(job.pods, key=lambda pod: pod.phase in ("running", "succeeded"))[:_LISTED_PODS]
+    notes = [Phrase("note.some_pods", shown=len(listed), total=len(job.pods))] if listed is not job.pods else []
     copied = JobResult.model_fields.keys() & Job.model_fields.keys() - JobRow.model_fields.keys() - {"pods"}
     return JobResult(
         **_row(job),
@@ -38,13 +44,14 @@ async def get_job(platform: Platform) -> JobResult:
         quota_id=job.pool_id,
         pod_counts=Counter(pod.status for pod in job.pods),
         pods=[PodRow(pod_id=pod.id, **pod.model_dump(include=set(PodRow.model_fields))) for pod in listed],
-        notes=[Phrase("note.some_pods", shown=len(listed), total=len(job.pods))] if listed is not job.pods else [],
+        notes=notes + _unread(job.gaps),
     )
 
 
 async def list_jobs(platform: Platform, status: str | None = None, max_jobs: int = 20) -> JobsResult:
     limit, notes = _clamped(max_jobs, limits.LISTED_JOBS)
     listing = await platform.list_jobs(status, limit)
+    notes += _unread(listing.gaps)
     return JobsResult(total=listing.total, jobs=[JobRow(**_row(job)) for job in listing.jobs[:limit]], notes=notes)
 
 
@@ -52,7 +59,8 @@ async def get_job_events(platform: Platform, max_events: int = limits.JOB_EVENTS
     limit, notes = _clamped(max_events, limits.JOB_EVENTS)
     job = await platform.job()
     events = await platform.job_events(job, limit)
-    return EventsResult(job_id=job.id, events=events.items, truncated=events.truncated, notes=notes + _extent(events))
+    notes += _extent(events) + _unread(events.gaps)
+    return EventsResult(job_id=job.id, events=events.items, truncated=events.truncated, notes=notes)
 
 
 async def get_pod_events(platform: Platform, pod_id: str | None, max_events: int = limits.POD_EVENTS) -> EventsResult:
@@ -60,7 +68,7 @@ async def get_pod_events(platform: Platform, pod_id: str | None, max_events: int
     job = await platform.job()
     pod = _find_pod(job, pod_id)
     events = await platform.pod_events(job, pod, limit)
-    notes += _extent(events)
+    notes += _extent(events) + _unread(events.gaps)
     return EventsResult(job_id=job.id, pod_id=pod.id, events=events.items, truncated=events.truncated, notes=notes)
 
 
@@ -69,6 +77,7 @@ async def get_pod_logs(platform: Platform, pod_id: str | None, max_lines: int = 
     job = await platform.job()
     pod = _find_pod(job, pod_id)
     log = await platform.pod_log(job, pod, limit)
+    notes += [Phrase("note.previous_run")] if pod.previous_run else []
     # Of a progress bar's redrawings, the last is what a terminal would show.
     lines = [line.rstrip("\n").rpartition("\n")[2] for line in log.lines]
     return LogsResult(job_id=job.id, pod_id=pod.id, lines=lines, truncated=log.truncated, notes=notes + _extent(log))
@@ -76,7 +85,8 @@ async def get_pod_logs(platform: Platform, pod_id: str | None, max_lines: int = 
 
 async def sanity_check_results(platform: Platform) -> SanityResult:
     job = await platform.job()
-    return SanityResult(job_id=job.id, enabled=job.sanity_check_enabled, checks=await platform.sanity_checks(job))
+    available, checks = "sanity_checks" in job.supplies, await platform.sanity_checks(job)
+    return SanityResult(job_id=job.id, available=available, enabled=job.sanity_check_enabled, checks=checks)
 
 
 async def quota_diagnosis(platform: Platform, matcher: Matcher) -> QuotaResult:
@@ -85,10 +95,16 @@ async def quota_diagnosis(platform: Platform, matcher: Matcher) -> QuotaResult:
     return QuotaResult(**shared, gaps=verdict.coverage.gaps)
 
 
-async def check_setup(platform: Platform) -> SetupResult:
-    setup = await platform.check_setup()
-    ready = setup.problem is None and any(each.outcome == "permitted" for each in setup.permissions)
-    return SetupResult(version=__version__, ready=ready, platforms=[setup])
+async def check_setup(target: Target, defaults: Target | None = None, replay: Sequence[Recording] = ()) -> SetupResult:
+    """Checks every platform, unless the target singles one out."""
+    setups = []
+    names = [target.platform] if replay else platforms_meant(target, defaults)
+    for name in names:
+        job_id = target.job_id if len(names) == 1 else None
+        async with connect(replace(target, platform=name, job_id=job_id), defaults=defaults, replay=replay) as platform:
+            setups.append(await platform.check_setup())
+    ready = any(each.outcome == "permitted" for setup in setups for each in setup.permissions)
+    return SetupResult(version=__version__, ready=ready, platforms=setups)
 
 
 def _row(job: Job) -> dict[str, Any]:
@@ -108,6 +124,10 @@ def _clamped(asked: int, limit: int) -> tuple[int, list[Phrase]]:
     return granted, [] if granted == asked else [Phrase("note.clamped", asked=asked, granted=granted)]
 
 
+def _unread(gaps: list[Gap]) -> list[Phrase]:
+    return [Phrase("report.gap", gap=gap) for gap in gaps]
+
+
 def _extent(page: Events | PodLog) -> list[Phrase]:
     if not page.reaches_end:
         return [Phrase("note.end_not_reached")]
@@ -121,8 +141,8 @@ def _find_pod(job: Job, pod_id: str | None) -> Pod:
     wanted = (pod_id or "").strip()
     if not wanted:
         return job.pods[0]
-    for pod in job.pods:
-        if pod.id in (wanted, f"{job.id}-{wanted}"):
+    for pod in (*job.pods, *(run for each in job.pods for run in reversed(each.earlier))):
+        if pod.id in (wanted, f"{job.id}-{wanted}", f"{job.name}-{wanted}"):
             return pod
     raise TrainsleuthError(
         "unknown_pod", pod=wanted, pods=", ".join(pod.id for pod in job.pods[:4]), count=len(job.pods)

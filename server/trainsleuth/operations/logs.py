@@ -10,9 +10,10 @@ from trainsleuth.diagnosis.files import diagnose_files
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.scanner import digest_log
-from trainsleuth.model.verdict import Verdict
-from trainsleuth.platforms.files.discovery import find_logs
+from trainsleuth.model.verdict import Scenario, Verdict
+from trainsleuth.platforms.files.discovery import find_logs, find_saved_objects
 from trainsleuth.platforms.files.reading import read_log
+from trainsleuth.platforms.files.sniffing import begins_with_objects, holds_objects
 
 
 def load_matcher(signatures: Path | None) -> Matcher:
@@ -25,11 +26,30 @@ def diagnose_logs(
     *,
     matcher: Matcher,
     allowed: Sequence[Path] | None = None,
+    must_be_saved: bool = False,
+    job_id: str | None = None,
+    scenario: Scenario | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Verdict:
-    """Raises `TrainsleuthError` only when there is nothing at all to read."""
-    digests = _digest_pasted(text, matcher) if text and text.strip() else []
+    """Raises `TrainsleuthError` only when there is nothing at all to read.
+
+    With saved `kubectl get` output among the input, the job in it is diagnosed: `job_id`, or the only one.
+    """
+    if text and len(text) > limits.PASTED_LOG_CHARS:
+        raise TrainsleuthError("text_too_long", limit=limits.PASTED_LOG_CHARS)
     files, problems = find_logs(paths, allowed)
+    objects = [file for file in find_saved_objects(paths, allowed) if holds_objects(file)]
+    if must_be_saved and not objects and len(files) == 1:
+        objects = files
+    saved = None
+    if objects or must_be_saved or begins_with_objects(text or ""):
+        # Imported late, so that plain logs do not wait for YAML and the platform to load.
+        from trainsleuth.operations.saved import SavedOutput
+
+        saved = SavedOutput.open(objects, text, files, problems, job_id, required=must_be_saved)
+    if saved:
+        files, text = saved.log_files, saved.log_text
+    digests = digest_log(Source("text"), [text], matcher) if text and text.strip() else []
     empty: list[Digest] = []
     for done, file in enumerate(files):
         on_progress(done, len(files))
@@ -41,12 +61,9 @@ def diagnose_logs(
         # torchrun makes files for every rank, whether it prints or not.
         if problem and not (is_empty and file.source.local_rank is not None):
             problems.append(problem)
+    gaps = [problem.as_gap(str(problem.details["path"])) for problem in problems]
+    if saved:
+        return saved.diagnose(digests + empty, gaps, matcher, scenario)
     if not digests:
         raise problems[0] if problems else TrainsleuthError("no_logs_given")
-    return diagnose_files(digests + empty, [problem.as_gap(str(problem.details["path"])) for problem in problems])
-
-
-def _digest_pasted(text: str, matcher: Matcher) -> list[Digest]:
-    if len(text) > limits.PASTED_LOG_CHARS:
-        raise TrainsleuthError("text_too_long", limit=limits.PASTED_LOG_CHARS)
-    return digest_log(Source("text"), [text], matcher)
+    return diagnose_files(digests + empty, gaps)

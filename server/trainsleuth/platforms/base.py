@@ -7,7 +7,7 @@ from typing import Protocol
 from trainsleuth.model.job import Job, JobList, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
-from trainsleuth.model.telemetry import Events, PodLog, PodUtilisation, SanityCheck
+from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisation, SanityCheck
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Target:
     region: str | None = None
     workspace: str | None = None
     profile: str | None = None
+    context: str | None = None
+    namespace: str | None = None
 
 
 class Platform(Protocol):
@@ -47,6 +49,9 @@ class Platform(Protocol):
 
     async def utilisation(self, job: Job) -> list[PodUtilisation]:
         """Over the last hour that the job ran."""
+
+    async def node_health(self, job: Job, node: str) -> NodeHealth:
+        """Asked only if the job `supplies` nodes."""
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         """Never raises: what could not be read is among the result's gaps."""

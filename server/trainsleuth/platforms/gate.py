@@ -18,7 +18,7 @@ from trainsleuth import __version__
 from trainsleuth.errors import PlatformError
 from trainsleuth.platforms.recording import Exchange, Playback, Recorder
 from trainsleuth.platforms.transport import Lane, Response, Transport
-from trainsleuth.platforms.wire import Reply, Request, Route, W, Wire
+from trainsleuth.platforms.wire import Link, Reply, Request, Route, Text, W, Wire
 from trainsleuth.redaction import redact_data
 
 USER_AGENT = f"trainsleuth/{__version__}"
@@ -70,11 +70,13 @@ class _Attempt:
 class Gate:
     """Answers from the network as `source`, or from a recording. Close it after use."""
 
-    def __init__(self, dialect: Dialect, source: Account | Playback, recorder: Recorder | None = None) -> None:
+    def __init__(
+        self, dialect: Dialect, source: Account | Playback, recorder: Recorder | None = None, link: Link | None = None
+    ) -> None:
         self._dialect = dialect
         self._source = source
         self._recorder = recorder
-        self._transport = Transport()
+        self._transport = Transport(link or Link())
         self._learned = dict(source.recording.learned) if isinstance(source, Playback) else {}
         self._learning: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -133,7 +135,9 @@ class Gate:
         return attempt.reply
 
     async def _attempt(self, lane: Lane, account: Account, route: Route[Wire], url: httpx.URL) -> _Attempt:
-        response = await lane.get(url, {**account.authorise(route, url), "user-agent": self._dialect.user_agent})
+        headers = {**account.authorise(route, url), "user-agent": self._dialect.user_agent}
+        # Kubernetes serves logs as text/plain, and refuses a request that asks for that by name.
+        response = await lane.get(url, headers | {"accept": "*/*"} if route.reply is Text else headers)
         reply = self._reduce(route, response)
         # Only a failure can echo the address. In a log, the same text is the job's own.
         known = [*account.secrets] if reply.ok else [*account.secrets, url.netloc.decode(), url.host]
@@ -152,7 +156,10 @@ class Gate:
             return Reply(status=status, fault=response.fault, detail=response.detail)
         kept: Wire | None
         try:
-            if status < 300:
+            if status < 300 and route.reply is Text:
+                text = webencodings.decode(response.content, "utf-8")[0]
+                kept = Text(lines=text.removesuffix("\n").split("\n") if text else [])
+            elif status < 300:
                 kept = route.reply.model_validate(json.loads(webencodings.decode(response.content, "utf-8")[0]))
             else:
                 kept = self._dialect.error_body(response.content)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import httpx
 
-from trainsleuth.platforms.wire import Fault
+from trainsleuth.platforms.wire import Fault, Link
 
 LANES = 16
 CONNECT_SECONDS = 3.0
@@ -34,8 +34,11 @@ class Lane:
         self._client: httpx.AsyncClient | None = None
 
     async def get(self, url: httpx.URL, headers: Mapping[str, str]) -> Response:
+        link = self._transport.link
         try:
-            self._client = self._client or httpx.AsyncClient(verify=self._transport.tls, follow_redirects=False)
+            self._client = self._client or httpx.AsyncClient(
+                verify=self._transport.tls, proxy=link.proxy, trust_env=link.trust_env, follow_redirects=False
+            )
         except (OSError, ValueError, ImportError, httpx.InvalidURL):
             # Their text can quote the proxy's address, password included.
             return Response(fault="connection", detail="the proxy or certificate variables are not usable")
@@ -43,8 +46,11 @@ class Lane:
         request = httpx.Request(
             "GET",
             url,
-            headers={**headers, "accept": "application/json", "accept-encoding": "identity"},
-            extensions={"timeout": httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()},
+            headers={"accept": "application/json", **headers, "accept-encoding": "identity"},
+            extensions={
+                "timeout": httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict(),
+                "sni_hostname": link.server_name,
+            },
         )
         try:
             # One limit on the whole exchange, because a reply that trickles never trips a read timeout.
@@ -79,7 +85,8 @@ async def _read(response: httpx.Response) -> Response:
 class Transport:
     """A fixed number of lanes, which is the limit on concurrency. None connects before it is used."""
 
-    def __init__(self) -> None:
+    def __init__(self, link: Link) -> None:
+        self.link = link
         self._lanes = [Lane(self) for _ in range(LANES)]
         # Last in, first out, so that requests made in turn share one connection.
         self._idle: asyncio.LifoQueue[Lane] = asyncio.LifoQueue()
@@ -89,7 +96,7 @@ class Transport:
     @cached_property
     def tls(self) -> ssl.SSLContext:
         """Shared, because loading the trusted certificates takes longer than a request."""
-        return httpx.create_ssl_context()
+        return self.link.tls or httpx.create_ssl_context()
 
     @asynccontextmanager
     async def lane(self) -> AsyncIterator[Lane]:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
@@ -11,7 +11,10 @@ from pydantic_core import PydanticUseDefault
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
-from trainsleuth.redaction import redact
+from trainsleuth.redaction import redact, strip_controls
+
+if TYPE_CHECKING:
+    import ssl
 
 Fault = Literal["timeout", "connection", "redirect", "oversized", "not_json", "malformed_reply"]
 
@@ -37,6 +40,12 @@ class LenientWire(Wire):
             return handler(value)
         except ValidationError:
             raise PydanticUseDefault from None
+
+
+class Text(Wire):
+    """A reply in plain text."""
+
+    lines: list[str] = []
 
 
 W = TypeVar("W", bound=Wire, covariant=True)
@@ -92,6 +101,23 @@ class Route(Generic[W]):
             path=self.path.format_map({name: quote(value, safe="") for name, value in ids.items()}),
             query={name: str(arguments[name]) for name in self.parameters if arguments.get(name) is not None},
         )
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a server with its own certificate authority, or one that wants a client certificate, is reached."""
+
+    tls: "ssl.SSLContext | None" = None
+    # The name that its certificate is checked against, in place of its host.
+    server_name: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    # Whether the proxy variables apply.
+    trust_env: bool = True
+
+
+def unwrap(value: str | None) -> str:
+    """An argument without the spaces and quotation marks that it was pasted with."""
+    return strip_controls(value or "").strip(" \t\n\u00a0\u3000\"'`<>“”‘’「」")
 
 
 def echo(text: str, limit: int = 80) -> str:

@@ -6,7 +6,7 @@ from trainsleuth.model.base import Phrase
 
 
 async def check(job_id=None):
-    async with opened(job_id) as platform:
+    async with opened(job_id, platform="pai") as platform:
         return await platform.check_setup()
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from trainsleuth import limits
@@ -19,7 +20,9 @@ _NOT_A_LOG = re.compile(
     r"|pth?|bin|ckpt|safetensors|distcp|np[yz]|pkl|parquet|arrow|so|png|jpg|pdf)$",
     re.IGNORECASE,
 )
+_NOT_OBJECTS = re.compile(r"^\.|^(?!.*\.(?:ya?ml|json|txt)(?:\.gz)?$)", re.IGNORECASE)
 _TORCHRUN_FOLDER = re.compile(r"(?:(?P<above>.*)/)?attempt_(?P<attempt>\d{1,6})/(?P<local_rank>\d{1,4})/[^/]+")
+_SLURM_OUTPUT = re.compile(r"slurm-(\d{1,12})\.(?:out|err)")
 _RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local_)(?<!node_)rank[-_.]?(\d{1,7})", re.IGNORECASE)
 _LOG_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|gz))+$")
 
@@ -41,22 +44,33 @@ def find_logs(
         if given == STANDARD_INPUT and allowed is None:
             found[None] = "stdin"
             continue
-        for name, path in _files_at(given, allowed, problems):
+        for name, path in _files_at(given, allowed, problems, _NOT_A_LOG):
             found.setdefault(path, name if len(paths) == 1 or name == path.name else f"{Path(given).name}/{name}")
             if len(found) > limits.LOG_FILES:
                 raise TrainsleuthError("too_many_files", limit=limits.LOG_FILES)
     names = Counter(found.values())
     found = {path: f"{path.parent.name}/{name}" if path and names[name] > 1 else name for path, name in found.items()}
     launchers = {match["above"] or "" for name in found.values() if (match := _TORCHRUN_FOLDER.fullmatch(name))}
+    slurm_jobs = sorted({int(match[1]) for name in found.values() if (match := _SLURM_OUTPUT.fullmatch(name))})
     siblings = Counter(PurePosixPath(folder).parent.name for folder in launchers)
-    files = [LogFile(_source(name, siblings), path) for path, name in found.items()]
+    files = [LogFile(_source(name, siblings, slurm_jobs), path) for path, name in found.items()]
     if len(files) == 1:
         files = [replace(files[0], source=replace(files[0].source, pod=None))]
     return files, problems
 
 
+def find_saved_objects(paths: Sequence[str], allowed: Sequence[Path] | None = None) -> list[LogFile]:
+    """The files that can hold `kubectl get` output. What is wrong with a path is reported by `find_logs`."""
+    found: dict[Path | None, str] = {}
+    for given in paths:
+        is_stdin = given == STANDARD_INPUT and allowed is None
+        files = [("stdin", None)] if is_stdin else islice(_files_at(given, allowed, [], _NOT_OBJECTS), limits.LOG_FILES)
+        found |= {path: name for name, path in files}
+    return [LogFile(Source(name), path) for path, name in found.items()]
+
+
 def _files_at(
-    given: str, allowed: Sequence[Path] | None, problems: list[TrainsleuthError]
+    given: str, allowed: Sequence[Path] | None, problems: list[TrainsleuthError], skipped: re.Pattern[str]
 ) -> Iterator[tuple[str, Path]]:
     if "\0" in given:
         problems.append(TrainsleuthError("no_such_file", path=given))
@@ -65,7 +79,7 @@ def _files_at(
     if allowed:
         root = next((folder / root for folder in allowed if os.path.lexists(folder / root)), allowed[0] / root)
     is_folder = _is_allowed(root, allowed) and os.path.isdir(root)  # noqa: PTH112 - this one never raises
-    candidates = _walk(root, problems) if is_folder else [(root.name, root)]
+    candidates = _walk(root, problems, skipped) if is_folder else [(root.name, root)]
     found_any = False
     for name, path in candidates:
         found_any = True
@@ -85,7 +99,7 @@ def _is_allowed(path: Path, allowed: Sequence[Path] | None) -> bool:
     return allowed is None or any(Path(os.path.realpath(path)).is_relative_to(folder.resolve()) for folder in allowed)
 
 
-def _walk(root: Path, problems: list[TrainsleuthError]) -> Iterator[tuple[str, Path]]:
+def _walk(root: Path, problems: list[TrainsleuthError], skipped: re.Pattern[str]) -> Iterator[tuple[str, Path]]:
     def note(error: OSError) -> None:
         problems.append(TrainsleuthError("unreadable_file", path=error.filename, problem=error.strerror))
 
@@ -93,11 +107,11 @@ def _walk(root: Path, problems: list[TrainsleuthError]) -> Iterator[tuple[str, P
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
             path = Path(folder, name)
-            if not _NOT_A_LOG.search(name):
+            if not skipped.search(name):
                 yield path.relative_to(root).as_posix(), path
 
 
-def _source(name: str, launchers_in: Counter[str]) -> Source:
+def _source(name: str, launchers_in: Counter[str], slurm_jobs: list[int]) -> Source:
     if torchrun := _TORCHRUN_FOLDER.fullmatch(name):
         # Each launcher makes a folder with a random name. A folder that holds just one is named for its pod.
         launcher = PurePosixPath(torchrun["above"] or "torchrun")
@@ -105,5 +119,8 @@ def _source(name: str, launchers_in: Counter[str]) -> Source:
             launcher.parent.name if launcher.parent.name and launchers_in[launcher.parent.name] == 1 else launcher.name
         )
         return Source(name, pod=pod, local_rank=int(torchrun["local_rank"]), attempt=int(torchrun["attempt"]))
+    if slurm := _SLURM_OUTPUT.fullmatch(name):
+        # Each submission has a file of its own, so several of them are attempts, not pods.
+        return Source(name, attempt=slurm_jobs.index(int(slurm[1])) if len(slurm_jobs) > 1 else None)
     rank = _RANK_IN_NAME.search(name)
     return Source(name, pod=_LOG_SUFFIXES.sub("", name) or name, rank=int(rank[1]) if rank else None)

@@ -52,7 +52,7 @@ class _TextStream:
     def _blocks(self) -> Iterator[bytes]:
         name = self._file.source.name
         try:
-            with self._open() as stream:
+            with open_bytes(self._file) as stream:
                 # read1 hands over what a gzip file holds before its damage; read would drop it.
                 yield from iter(lambda: stream.read1(_BLOCK_BYTES), b"")
         except FileNotFoundError:
@@ -62,11 +62,11 @@ class _TextStream:
         except OSError as error:
             self.problem = TrainsleuthError("unreadable_file", path=name, problem=error.strerror)
 
-    def _open(self) -> AbstractContextManager[BufferedIOBase]:
-        path = self._file.path
-        if path is None:
-            return nullcontext(cast(BufferedIOBase, sys.stdin.buffer))
-        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+def open_bytes(file: LogFile) -> AbstractContextManager[BufferedIOBase]:
+    if file.path is None:
+        return nullcontext(cast(BufferedIOBase, sys.stdin.buffer))
+    return gzip.open(file.path) if file.path.suffix.lower() == ".gz" else file.path.open("rb")
 
 
 def _is_binary(head: str) -> bool:

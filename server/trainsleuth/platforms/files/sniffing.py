@@ -1,6 +1,5 @@
 """Tells Kubernetes objects from a log by how the text begins."""
 
-import gzip
 import re
 import sys
 import zlib
@@ -10,11 +9,12 @@ from typing import cast
 import webencodings
 
 from trainsleuth.platforms.files.discovery import LogFile
+from trainsleuth.platforms.files.reading import open_bytes
 
 _HEAD_BYTES = 4096
 _OBJECT = re.compile(
     r"""
-    (?:\s*+(?:\#|---).*+\n)*+\s*+
+    (?:\s*+(?:\#|---|```).*+\n)*+\s*+
     (?:apiVersion:\s|(?:kind|items|metadata|action):\s | [\[\s]*\{\s*"(?:apiVersion|kind|items|metadata)"\s*:)
     """,
     re.VERBOSE,
@@ -35,7 +35,7 @@ def holds_objects(file: LogFile) -> bool:
         elif not path.is_file():
             return False
         else:
-            with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            with open_bytes(file) as stream:
                 head = stream.read(_HEAD_BYTES)
     except (OSError, EOFError, zlib.error):
         return False

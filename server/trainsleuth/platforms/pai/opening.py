@@ -1,5 +1,6 @@
 """From the caller's words to an open platform."""
 
+import os
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,17 +12,26 @@ from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.pai.account import checked_region, find_account
 from trainsleuth.platforms.pai.dialect import PaiDialect
 from trainsleuth.platforms.pai.platform import PaiPlatform
+from trainsleuth.platforms.pai.profiles import CONFIG_FILE
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
-from trainsleuth.platforms.wire import echo
-from trainsleuth.redaction import strip_controls
+from trainsleuth.platforms.wire import echo, unwrap
 
 _JOB_ID = r"dlc[a-z0-9-]{3,60}"
-_PASTE_MARKS = " \t\n\u00a0\u3000\"'`<>“”‘’「」"
+
+
+def has_form(job_id: str | None) -> bool:
+    text = unwrap(job_id).lower()
+    return "console.aliyun.com" in text or re.fullmatch(_JOB_ID, text) is not None
+
+
+def is_configured() -> bool:
+    has_file = os.path.exists(os.path.expanduser(CONFIG_FILE))  # noqa: PTH110, PTH111 - these never raise
+    return has_file or any(os.environ.get(f"ALIBABA_CLOUD_ACCESS_KEY_{part}") for part in ("ID", "SECRET"))
 
 
 def parse_target(target: Target) -> Target:
     """Reduces `job_id` to an id. A console URL also supplies the region and workspace that were not given."""
-    text, region, workspace = (_unwrap(value) for value in (target.job_id, target.region, target.workspace))
+    text, region, workspace = (unwrap(value) for value in (target.job_id, target.region, target.workspace))
     job_id = text.lower()
     if "/" in text and (in_url := re.search(rf"(?:/|[?&]jobId=)({_JOB_ID})(?![\w-])", url := unquote(text))):
         job_id = in_url[1]
@@ -32,10 +42,6 @@ def parse_target(target: Target) -> Target:
     if workspace and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workspace):
         raise TrainsleuthError("bad_workspace", value=echo(workspace))
     return replace(target, job_id=job_id or None, region=region or None, workspace=workspace or None)
-
-
-def _unwrap(value: str | None) -> str:
-    return strip_controls(value or "").strip(_PASTE_MARKS)
 
 
 def _url_parameter(url: str, name: str) -> str:

@@ -7,7 +7,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.job import Job, JobList, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
-from trainsleuth.model.telemetry import Events, PodLog, PodUtilisation, SanityCheck
+from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisation, SanityCheck
 from trainsleuth.platforms.gate import Gate, malformed
 from trainsleuth.platforms.pai import permissions, routes
 from trainsleuth.platforms.pai.account import PaiAccount
@@ -104,6 +104,9 @@ class PaiPlatform:
         memory = await self._means(job, "GpuMemoryUsage", start, end)
         pods = [pod.id for pod in job.pods if pod.node_rank is not None] or sorted(gpu | memory)
         return [PodUtilisation(pod=pod, gpu=gpu.get(pod), gpu_memory=memory.get(pod)) for pod in pods]
+
+    async def node_health(self, job: Job, node: str) -> NodeHealth:
+        return NodeHealth(seen=False)
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self._gate, job)

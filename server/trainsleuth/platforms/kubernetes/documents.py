@@ -1,0 +1,88 @@
+"""Reads YAML or JSON documents within bounds on their size, depth and expansion."""
+
+import json
+import re
+from collections.abc import Iterator
+from io import BufferedIOBase
+from typing import Any
+
+import webencodings
+import yaml
+
+from trainsleuth.errors import TrainsleuthError
+
+DOCUMENT_BYTES = 32 * 2**20
+_DEEPEST = 100
+_ALIASED_NODES = 100_000
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_BOUNDARY = re.compile(r"^(?:---|apiVersion:)", re.MULTILINE)
+_FENCE = re.compile(r"^```\w*(?=\r?$)", re.MULTILINE)
+_SPACE = re.compile(r"\s*")
+
+
+def read_text(file: BufferedIOBase, name: str) -> str:
+    content = file.read(DOCUMENT_BYTES + 1)
+    if len(content) > DOCUMENT_BYTES:
+        raise TrainsleuthError("document_too_big", path=name, limit_mib=DOCUMENT_BYTES // 2**20)
+    return str(webencodings.decode(content, "utf-8")[0])
+
+
+def parse_documents(text: str, name: str) -> list[Any]:
+    """An error gives the line and none of its text, which can be a credential."""
+    # Output that was passed through a chat has a fence around it.
+    text = _FENCE.sub("", text)
+    try:
+        if text.lstrip().startswith(("{", "[")):
+            return list(_json_documents(text))
+        return [document for start, part in _yaml_parts(text) for document in _yaml_documents(text, start, part, name)]
+    except json.JSONDecodeError as error:
+        raise TrainsleuthError("document_invalid", path=name, line=error.lineno) from None
+    except (ValueError, RecursionError):
+        raise TrainsleuthError("document_invalid", path=name, line=None) from None
+
+
+def _json_documents(text: str) -> Iterator[Any]:
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        document, position = decoder.raw_decode(text, space.end())
+        yield document
+
+
+def _yaml_parts(text: str) -> Iterator[tuple[int, str]]:
+    """Output appended with `>>` has no `---` between objects, and a YAML reader would keep only the last."""
+    start, has_object = 0, False
+    for boundary in _BOUNDARY.finditer(text):
+        if has_object and boundary[0] != "---":
+            yield start, text[start : boundary.start()]
+            start = boundary.start()
+        has_object = boundary[0] != "---"
+    yield start, text[start:]
+
+
+def _yaml_documents(text: str, start: int, part: str, name: str) -> list[Any]:
+    try:
+        _check_bounds(part, name)
+        return list(yaml.load_all(part, _LOADER))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = text.count("\n", 0, start) + mark.line + 1 if mark else None
+        raise TrainsleuthError("document_invalid", path=name, line=line) from None
+
+
+def _check_bounds(text: str, name: str) -> None:
+    """Runs before anything is built: libyaml's composer recurses without a limit, and aliases multiply."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    aliased = 0
+    for written, event in enumerate(yaml.parse(text, _LOADER)):
+        if isinstance(event, yaml.AliasEvent):
+            aliased += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, written + aliased))
+            # Until it is closed, an alias to it is a cycle.
+            sizes[event.anchor] = _ALIASED_NODES + 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = written + aliased - before
+        if aliased > _ALIASED_NODES or len(opened) > _DEEPEST:
+            raise TrainsleuthError("document_expands", path=name)

@@ -1,0 +1,50 @@
+"""A job's id: `name`, `namespace/name` or `namespace/kind/name`."""
+
+import re
+from dataclasses import dataclass
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.kubernetes.kinds import KINDS, Kind, kind_named
+from trainsleuth.platforms.wire import echo, unwrap
+
+_NAMESPACE = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
+_ID = re.compile(rf"(?:(?P<namespace>{_NAMESPACE})/)?(?:(?P<kind>[a-z][a-z0-9.-]{{0,62}})/)?(?P<name>{_NAME})")
+
+
+@dataclass(frozen=True)
+class JobId:
+    namespace: str | None
+    kind: Kind | None
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.namespace, self.kind.words[0] if self.kind else None, self.name)))
+
+    def agrees_with(self, other: "JobId") -> bool:
+        """Whether the two differ only in what one of them leaves out."""
+        parts = ((self.namespace, other.namespace), (self.kind, other.kind), (self.name, other.name))
+        return all(ours == theirs for ours, theirs in parts if ours and theirs)
+
+
+def has_form(text: str | None) -> bool:
+    """Whether no other platform's id looks like this."""
+    return "/" in unwrap(text) and _ID.fullmatch(unwrap(text).lower()) is not None
+
+
+def parse_id(text: str | None) -> JobId | None:
+    if not (text := unwrap(text)):
+        return None
+    if not (parts := _ID.fullmatch(text.lower())):
+        raise TrainsleuthError("bad_kubernetes_id", value=echo(text))
+    kind = kind_named(parts["kind"]) if parts["kind"] else None
+    if parts["kind"] and kind is None:
+        choices = ", ".join(each.words[0] for each in KINDS)
+        raise TrainsleuthError("unknown_kind", value=echo(parts["kind"]), choices=choices)
+    return JobId(parts["namespace"], kind, parts["name"])
+
+
+def checked_namespace(text: str | None) -> str | None:
+    if (namespace := unwrap(text)) and not re.fullmatch(_NAMESPACE, namespace):
+        raise TrainsleuthError("bad_namespace", value=echo(namespace))
+    return namespace or None

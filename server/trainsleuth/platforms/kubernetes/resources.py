@@ -1,0 +1,98 @@
+"""The resources that trainsleuth reads, and the one interface through which it reads them. Secrets are not here."""
+
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Protocol, TypeVar
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.gap import Gap
+from trainsleuth.platforms.kubernetes import objects
+from trainsleuth.platforms.wire import W
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Resource(Generic[W]):
+    kind: str
+    plural: str
+    wire: type[W]
+    group: str = ""
+    # The preferred first.
+    versions: tuple[str, ...] = ("v1",)
+    namespaced: bool = True
+
+    @property
+    def name(self) -> str:
+        """As kubectl and RBAC messages write it."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+_KUEUE = ("kueue.x-k8s.io", ("v1beta2", "v1beta1"))
+_VOLCANO = ("scheduling.volcano.sh", ("v1beta1",))
+
+PODS = Resource("Pod", "pods", objects.PodObject)
+TENANTS = Resource("Pod", "pods", objects.Tenant)
+EVENTS = Resource("Event", "events", objects.EventObject)
+NODES = Resource("Node", "nodes", objects.NodeObject, namespaced=False)
+QUOTAS = Resource("ResourceQuota", "resourcequotas", objects.ResourceQuota)
+WORKLOADS = Resource("Workload", "workloads", objects.QueueEntry, *_KUEUE)
+LOCAL_QUEUES = Resource("LocalQueue", "localqueues", objects.Queue, *_KUEUE)
+CLUSTER_QUEUES = Resource("ClusterQueue", "clusterqueues", objects.Queue, *_KUEUE, namespaced=False)
+POD_GROUPS = Resource("PodGroup", "podgroups", objects.QueueEntry, *_VOLCANO)
+VOLCANO_QUEUES = Resource("Queue", "queues", objects.Queue, *_VOLCANO, namespaced=False)
+RAY_CLUSTERS = Resource("RayCluster", "rayclusters", objects.JobObject, "ray.io")
+
+SUPPORTING: tuple[Resource[Any], ...] = (
+    *(EVENTS, QUOTAS, NODES, RAY_CLUSTERS),
+    *(WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, POD_GROUPS, VOLCANO_QUEUES),
+)
+
+# The most objects that one listing reads.
+MOST_OBJECTS = 20_000
+
+
+class Cluster(Protocol):
+    """A cluster's objects. A resource that is not installed has none. Methods raise `TrainsleuthError`."""
+
+    @property
+    def is_live(self) -> bool:
+        """False for saved output, which holds some of the objects and does not say when it was saved."""
+
+    @property
+    def context(self) -> str | None: ...
+
+    async def close(self) -> None: ...
+
+    async def serves(self, resource: Resource[Any]) -> bool: ...
+
+    async def get(self, resource: Resource[W], namespace: str | None, name: str) -> W | None: ...
+
+    async def select(
+        self,
+        resource: Resource[W],
+        namespace: str | None,
+        labels: Mapping[str, str] | None = None,
+        fields: str | None = None,
+        most: int = MOST_OBJECTS,
+    ) -> list[W]:
+        """All that match, in all namespaces if none is given. More than `most` is an error."""
+
+    async def count(self, resource: Resource[Any], namespace: str) -> int:
+        """How many there are, at the cost of reading one."""
+
+    async def log(
+        self, namespace: str, pod: str, container: str | None, lines: int, previous: bool, since: datetime | None = None
+    ) -> list[str]:
+        """The newest lines, each after its timestamp."""
+
+
+async def or_gap(reading: Awaitable[T], source: str, gaps: list[Gap]) -> T | None:
+    """What was read, or None and a note in `gaps` of why not."""
+    try:
+        return await reading
+    except TrainsleuthError as error:
+        if (gap := error.as_gap(source)) not in gaps:
+            gaps.append(gap)
+        return None
