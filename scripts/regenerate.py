@@ -6,7 +6,9 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
+from tests.support import kubernetes
 from tests.support.demos import DEMOS, NOTE
+from tests.support.kubernetes import demo
 from tests.support.pai import StandIn
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.catalog.matcher import bundled_matcher
@@ -60,8 +62,18 @@ async def record_demos() -> None:
             recorder.save(ROOT / "server/trainsleuth/bundled/demos" / f"{name}.json", NOTE)
 
 
+async def record_kubernetes_demo() -> None:
+    with kubernetes.Cluster() as cluster, kubernetes.Sandbox(cluster, "research") as kube:
+        os.environ["KUBECONFIG"] = str(kube.kubeconfig)
+        recorder = Recorder()
+        async with connect(Target(demo.build(kube).id), recorder=recorder) as platform:
+            await diagnose_job(platform, matcher=bundled_matcher())
+        recorder.save(ROOT / "server/trainsleuth/bundled/demos/kubernetes.json", demo.NOTE)
+
+
 async def main() -> None:
     await record_demos()
+    await record_kubernetes_demo()
     (ROOT / "references/causes.md").write_text(causes_page("en"), encoding="utf-8")
     (ROOT / "references/causes.zh.md").write_text(causes_page("zh"), encoding="utf-8")
     (ROOT / "tests/mcp_server/tools.json").write_text(await tool_list(), encoding="utf-8")

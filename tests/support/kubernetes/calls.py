@@ -1,0 +1,79 @@
+"""Short ways for a test to run trainsleuth as a user does."""
+
+import asyncio
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from trainsleuth.catalog.matcher import bundled_matcher
+from trainsleuth.cli.main import trainsleuth
+from trainsleuth.operations.diagnose import diagnose_job
+from trainsleuth.platforms.base import Target
+from trainsleuth.platforms.connect import connect
+from trainsleuth.reports.guard import guard
+
+ROOT = Path(__file__).parents[3]
+RUNS = ROOT / "tests/cases/runs"
+ROLE = ROOT / "deploy/trainsleuth-reader.yaml"
+GPU_OOM = """Traceback (most recent call last):
+  File "/workspace/train.py", line 88, in <module>
+    loss.backward()
+torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 79.15 GiB"""
+PEER_LOST = """Traceback (most recent call last):
+  File "/workspace/train.py", line 88, in <module>
+    loss.backward()
+RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.7]:21684"""
+
+
+def ago(**length):
+    return datetime.now(UTC) - timedelta(**length)
+
+
+def diagnose(job, *, now=None, recorder=None, **request):
+    """The verdict as `--json` prints it, with the report under "report". It has passed the guard in both languages."""
+
+    async def run():
+        async with connect(Target(getattr(job, "id", job)), now=now, recorder=recorder) as platform:
+            return await diagnose_job(platform, matcher=bundled_matcher(), **request)
+
+    verdict = asyncio.run(run())
+    english, chinese = guard(verdict, "en"), guard(verdict, "zh")
+    assert (english.data["broken_rule"], chinese.data["broken_rule"]) == (None, None)
+    print(english.text, chinese.text, sep="\n~~~~\n")
+    return {**english.data, "report": english.text}
+
+
+def command(*arguments, status=0, stdin=None):
+    """What the command prints, on both streams."""
+    result = CliRunner().invoke(trainsleuth, [str(each) for each in arguments], input=stdin)
+    print(result.output)
+    assert result.exit_code == status
+    return result.output
+
+
+def answer(*arguments):
+    return json.loads(command(*arguments, "--json"))
+
+
+def refusal(*arguments):
+    """The kind and the message of the error that the command ends in. It is worded in both languages."""
+    assert "trainsleuth 在" not in command(*arguments, "--lang", "zh", status=2)
+    error = json.loads(command(*arguments, "--json", status=2).splitlines()[-1])["error"]
+    return error["kind"], error["message"]
+
+
+def gaps(verdict):
+    return {(gap["source"], gap["kind"]) for gap in verdict["coverage"]["gaps"]}
+
+
+def ratings(verdict):
+    return {each["name"]: each["rating"] for each in verdict["health"]["dimensions"]}
+
+
+def train(pod, until=None, steps=30):
+    """Logs a step a second, the last at `until`."""
+    until = until or ago(seconds=2)
+    lines = [f"step {step}/1000 loss={3 - step / 100:.3f} step_time=1.000s".encode() for step in range(1, steps + 1)]
+    return pod.log_timed([(until - timedelta(seconds=steps - n), line) for n, line in enumerate(lines, 1)])
