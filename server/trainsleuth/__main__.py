@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 
 
@@ -11,6 +12,8 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     # Importing makes many objects and frees none, so collecting them is a tenth of a short run, wasted.
     gc.disable()
+    # pydantic would search every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from trainsleuth.cli.main import trainsleuth
 
     gc.freeze()

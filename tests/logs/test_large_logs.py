@@ -22,6 +22,13 @@ def test_the_one_telling_line_is_found_in_the_middle_with_its_number_and_the_las
     assert (verdict["rank"], verdict["evidence"][0]["line"], verdict["progress"]["last_step"]) == (5, 40_004, 40_000)
 
 
+def test_an_anchor_that_ends_like_the_ordinary_lines_is_still_found(diagnose):
+    ordinary = ["samples seen so far in this run | global batch size: 512 | micro batch size: 4"] * 120_000
+    error = "AssertionError: global batch size (100) is not divisible by micro batch size (8)"
+
+    assert diagnose([*ordinary, f"[rank1]: {error}", *NCCL_INFO])["cause"] == "config.argument"
+
+
 def test_the_first_nan_is_found_in_the_middle(diagnose):
     verdict = diagnose([*steps(1, 30_000), *steps(30_001, 60_000, "nan")])
 

@@ -1,10 +1,14 @@
 """Searches for many literals at once, ignoring case. Both kinds are safe to share between threads."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable
 
 import hyperscan
 from ahocorasick_rs import AhoCorasick
+
+_ENDING = 8
+_COMMON = 10
 
 
 class LineSearch:
@@ -49,3 +53,18 @@ class BlockSearch:
         with self._scratch_lock:
             self._database.scan(data, match_event_handler=note)
         return sorted(offsets.values())
+
+
+def tuned_for(sample: bytes, literals: frozenset[str]) -> frozenset[str]:
+    """Shortens each literal whose ending is common in the sample. All that it found before, it still finds.
+
+    Hyperscan looks closer wherever the last eight bytes match, so "… batch size" would slow it on every Megatron line.
+    """
+    text = sample.decode(errors="replace").lower()
+    endings = Counter(text[start : start + _ENDING] for start in range(len(text)))
+
+    def shortened(literal: str) -> str:
+        lengths = range(len(literal), 2 * _ENDING - 1, -1)
+        return next((literal[:end] for end in lengths if endings[literal[end - _ENDING : end]] < _COMMON), literal)
+
+    return frozenset(map(shortened, literals))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from trainsleuth.catalog.literals import BlockSearch
+from trainsleuth.catalog.literals import BlockSearch, tuned_for
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.logs import collectives, launchers, milestones, progress, tracebacks
 from trainsleuth.logs.digest import Digest, Source
@@ -57,9 +57,12 @@ def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[
 
 
 @lru_cache(maxsize=4)
-def _anchor_search(matcher: Matcher) -> BlockSearch:
+def _anchors(matcher: Matcher) -> frozenset[str]:
     own = (anchor for part in (collectives, launchers, milestones, progress, tracebacks) for anchor in part.ANCHORS)
-    return BlockSearch({*matcher.fault_anchors, *own})
+    return frozenset({*matcher.fault_anchors, *own})
+
+
+_block_search = lru_cache(maxsize=4)(BlockSearch)
 
 
 def _line_start(data: bytes, offset: int, floor: int) -> int:
@@ -92,6 +95,8 @@ class _Scanner:
         self.has_skimmed = False
         self._source = source
         self._matcher = matcher
+        self._anchors = _anchors(matcher)
+        self._is_tuned = False
         self._parser = LineParser()
         self._readers: dict[str | None, LogReader] = {}
         self._number = 1
@@ -118,6 +123,8 @@ class _Scanner:
         self._unsampled_bytes += len(data)
         if self._unsampled_bytes >= _SAMPLE_EVERY_BYTES:
             self._unsampled_bytes = 0
+            if not self._is_tuned:
+                self._anchors, self._is_tuned = tuned_for(data[-_HEAD_BYTES:], self._anchors), True
             start = _line_start(data, max(position, len(data) - _SAMPLE_BYTES), position)
         self._skip_and_read(data, position, start, len(data))
 
@@ -140,7 +147,7 @@ class _Scanner:
         """The start and the kind of each line with an anchor."""
         lines = []
         end = 0
-        for hit in _anchor_search(self._matcher).ends(data):
+        for hit in _block_search(self._anchors).ends(data):
             if hit > end:
                 start = _line_start(data, hit - 1, end)
                 found = _BREAK.search(data, hit)
@@ -170,7 +177,7 @@ class _Scanner:
 
     def _excerpts(self, raw: bytes) -> Iterator[bytes]:
         """The head of a huge line, and the stretches around its anchors."""
-        for end in (0, *_anchor_search(self._matcher).first_ends(raw)):
+        for end in (0, *_block_search(self._anchors).first_ends(raw)):
             excerpt = raw[max(0, end - _EXCERPT_BYTES) : end + _EXCERPT_BYTES]
             # A word cut in two may be half of a secret, which redaction would no longer recognise.
             whole_words = excerpt.split(b" ")[end > _EXCERPT_BYTES : None if end + _EXCERPT_BYTES >= len(raw) else -1]
