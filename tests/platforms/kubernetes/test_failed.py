@@ -94,6 +94,25 @@ def test_a_retry_that_fails_differently_keeps_the_first_error(kube):
     assert "`backoffLimit`" in verdict["report"]
 
 
+@pytest.mark.parametrize(
+    ("codes", "status", "cause"), [((0, 1), "Failing", "runtime.gpu_oom"), ((1, None), "Running", "none")]
+)
+def test_without_indexes_only_a_later_pod_replaces_a_failed_one(kube, codes, status, cause):
+    bed.node(kube)
+    job = bed.batch_job(kube, pods=1, spec={"completionMode": "NonIndexed", "completions": 3, "backoffLimit": 5})
+    seen = []
+    for code in codes:
+        [pod] = [each for each in job.pods(len(seen) + 1) if each.name not in seen]
+        seen.append(pod.name)
+        # Creation times have whole seconds, so these pods would otherwise be of one age.
+        pod.backdate(ago(minutes=10 - 4 * len(seen)))
+        train(pod.run(ago(minutes=9 - 4 * len(seen))))
+        if code is not None:
+            pod.log(GPU_OOM if code else "done").exit(code, at=ago(minutes=8 - 4 * len(seen)))
+    verdict = diagnose(job)
+    assert (verdict["status"], verdict["cause"]) == (status, cause)
+
+
 def test_a_deadline_is_the_cause_though_every_pod_is_gone(kube):
     verdict = diagnose(situations.deadline_exceeded(kube))
     assert (verdict["cause"], verdict["stage"]) == ("config.time_limit", None)

@@ -44,7 +44,7 @@ _CAUSES = {
     "DeletionByPodGC": "system.node_lost",
 }
 # Between the clocks of a node and of the control plane.
-_CLOCK_SLACK = timedelta(seconds=5)
+CLOCK_SLACK = timedelta(seconds=5)
 
 
 def training_container(spec: PodSpec, default: str | None = None) -> Container | None:
@@ -163,4 +163,4 @@ def _blame(pod: Pod, wire: PodObject) -> None:
 
 def _came_after(disruption: Condition, finished: datetime | None) -> bool:
     """A drain also evicts the pods that failed before it."""
-    return bool(finished and disruption.lastTransitionTime and disruption.lastTransitionTime > finished + _CLOCK_SLACK)
+    return bool(finished and disruption.lastTransitionTime and disruption.lastTransitionTime > finished + CLOCK_SLACK)

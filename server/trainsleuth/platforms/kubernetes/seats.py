@@ -1,5 +1,6 @@
 """Arranges a job's pods as ranks, with each replaced pod behind the one that took its place."""
 
+import heapq
 import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
@@ -8,7 +9,7 @@ from trainsleuth.model.job import Pod
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.objects import PodObject
-from trainsleuth.platforms.kubernetes.pods import restart_count, translate_pod
+from trainsleuth.platforms.kubernetes.pods import CLOCK_SLACK, restart_count, translate_pod
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
@@ -68,11 +69,27 @@ def _seats(found: Found) -> dict[_Seat, list[PodObject]]:
         (seats[role, index] if index else unnumbered[role]).append(pod)
     declared = {each.role: each.pods for each in found.pod_sets}
     for role, pods in unnumbered.items():
-        # Without indexes, the newest pods hold the seats and the failed ones before them were replaced.
-        size = max(declared.get(role, 1), sum(pod.status.phase != "Failed" for pod in pods), 1)
-        for position, pod in enumerate(sorted(pods, key=lambda pod: pod.status.phase != "Failed")):
-            seats[role, ((position - len(pods)) % min(size, len(pods)),)].append(pod)
+        seats |= {(role, (number,)): line for number, line in enumerate(_successions(pods, declared.get(role, 1)))}
     return seats
+
+
+def _successions(pods: list[PodObject], size: int) -> list[list[PodObject]]:
+    """Without indexes, a pod that was created after another had failed took that one's place."""
+    lines: list[list[PodObject]] = []
+    vacancies: list[tuple[datetime, int]] = []
+    for pod in pods:
+        created = pod.metadata.creationTimestamp or LONG_AGO
+        if len(lines) >= size and vacancies and vacancies[0][0] <= created:
+            number = heapq.heappop(vacancies)[1]
+        else:
+            number = len(lines)
+            lines.append([])
+        lines[number].append(pod)
+        if pod.status.phase == "Failed" or pod.metadata.deletionTimestamp:
+            ended = translate_pod(pod).finished_at
+            # The node's clock, which dates the failure, can be ahead of the API server's.
+            heapq.heappush(vacancies, (ended - CLOCK_SLACK if ended else created, number))
+    return lines
 
 
 def _age(pod: PodObject) -> tuple[datetime, bool, str]:
