@@ -36,14 +36,22 @@ def logs(output: Output, paths: tuple[str, ...], signatures: Path | None) -> Non
     type=click.Choice(["queue", "failure", "health", "starting", "stopped"]),
     help="The verdict's scenario.",
 )
+@click.option("--platform", help="The verdict's platform.")
 @click.option("--cause", help="The verdict's cause id.")
 @click.option("--evidence", type=click.File("rb"), multiple=True, help="A file with the text that the report quotes.")
 @options.answering
 def validate(
-    output: Output, report: BinaryIO, scenario: str | None, cause: str | None, evidence: tuple[BinaryIO, ...]
+    output: Output,
+    report: BinaryIO,
+    scenario: str | None,
+    cause: str | None,
+    platform: str | None,
+    evidence: tuple[BinaryIO, ...],
 ) -> None:
     """Check a report against the report rules. Exits with 1 if it breaks one."""
-    result = validate_draft(_text(report), scenario=scenario, cause=cause, evidence=[_text(file) for file in evidence])
+    result = validate_draft(
+        _text(report), scenario=scenario, cause=cause, platform=platform, evidence=[_text(file) for file in evidence]
+    )
     output.answer(result)
     if not result.valid:
         raise SystemExit(BLOCKING_FAULT)
