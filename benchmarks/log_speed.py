@@ -1,9 +1,9 @@
-"""Times `trainsleuth logs` beside grep and drain3 on four synthetic logs, each of which ends in the same crash.
+"""Times `trainsleuth logs` beside grep and drain3 on five synthetic logs, each of which ends in the same crash.
 
 Usage: python benchmarks/log_speed.py [--sizes 40 400] [--runs 3]
 
-Each figure is the best of the runs, for the whole process, with the file in the page cache. drain3 reads only the first
-megabytes of each log, and is reported as a rate.
+Each figure is the best of the runs, for the whole process, with the file in the page cache; the tracebacks are slow,
+and are read once. drain3 reads only the first megabytes of each log, and is reported as a rate.
 """
 
 import argparse
@@ -36,6 +36,16 @@ def progress(number: int) -> str:
         f"2026-03-02 10:{number // 60 % 60:02}:{number % 60:02},{number % 997:03} INFO [rank {number % 8}] "
         f"step {number // 8}/9000000 loss={2 + number * 7919 % 1000 / 1000:.4f} lr=3.0e-04 step_time=0.512s\n"
     )
+
+
+def megatron(number: int) -> str:
+    line = (
+        f" [2026-03-02 10:00:{number % 60:02}] iteration {number:8}/ 9000000 | consumed samples: {number * 512:12} | "
+        "elapsed time per iteration (ms): 2104.2 | learning rate: 3.0E-04 | global batch size:   512 | "
+        f"lm loss: 2.{number * 7919 % 1000:03}E+00 | loss scale: 1.0 | number of nan iterations:   0 |\n"
+    )
+    save = f"saving checkpoint at iteration {number}\n  successfully saved checkpoint from iteration {number}\n"
+    return line if number % 200 else line + save
 
 
 def nccl_debug(number: int) -> str:
@@ -90,13 +100,14 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"small log: {measure([*TRAINSLEUTH, str(SMALL_LOG)], 10)[0]:.2f} s\n")
     print("| log | MB | grep | trainsleuth | ratio | memory | drain3 |\n|---|---|---|---|---|---|---|")
-    for entry in (progress, nccl_debug, repeated_warning, tracebacks):
+    for entry in (progress, megatron, nccl_debug, repeated_warning, tracebacks):
         for megabytes in arguments.sizes:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "train.log")
                 write_log(path, entry, megabytes)
                 grep = measure([*GREP, str(path)], arguments.runs)[0]
-                seconds, memory, output = measure([*TRAINSLEUTH, str(path)], arguments.runs)
+                runs = 1 if entry is tracebacks else arguments.runs
+                seconds, memory, output = measure([*TRAINSLEUTH, str(path)], runs)
                 drain = DRAIN_MEGABYTES / measure([sys.executable, "-c", DRAIN, str(path)], 1)[0]
             verdict = json.loads(output)
             if (verdict["cause"], verdict["culprit"]["rank"]) != ("runtime.gpu_oom", 5):

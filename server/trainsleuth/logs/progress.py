@@ -77,7 +77,7 @@ def parse_progress(line: Line) -> Sample | None:
     )
     if subject is None or _OTHER_WORK.search(text, 0, subject.start()) or (bar and not _counts_steps(bar)):
         return None
-    timings = _timings(text)
+    timings = () if "elapsed time per iteration" in text else _timings(text)
     rate = next(filter(None, (each.search(text) for each in _RATES)), None) if _RATE_WORDS.occurs_in(text) else None
     step_seconds = _step_seconds(text, bar, timings)
     step = int(counter["step"]) if counter else None

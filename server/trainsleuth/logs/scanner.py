@@ -40,18 +40,14 @@ _WORD_WITH_A_DIGIT = re.compile(rb"(?<!\w)[A-Za-z_]*0\w*")
 def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[Digest]:
     """Digests a log given in pieces of any size. A log that merges several pods' output gives a digest for each."""
     scanner = _Scanner(source, matcher)
-    unread = b""
+    unread, limit = b"", _WHOLE_BYTES
     for piece in pieces:
         unread += piece.encode(errors="replace")
-        if len(unread) > _WHOLE_BYTES:
+        if len(unread) > limit:
             end = len(unread) - _TAIL_BYTES
             end = _line_start(unread, end, end - _LINE_BYTES)
             scanner.skim(unread[:end])
-            unread = unread[end:]
-    if scanner.has_skimmed and len(unread) > 2 * _TAIL_BYTES:
-        end = _line_start(unread, len(unread) - _TAIL_BYTES, 0)
-        scanner.skim(unread[:end])
-        unread = unread[end:]
+            unread, limit = unread[end:], 3 * _TAIL_BYTES
     scanner.read(unread, 0, len(unread))
     return scanner.digests()
 
@@ -69,6 +65,19 @@ def _line_start(data: bytes, offset: int, floor: int) -> int:
     """The start of the line that holds `offset`, or `floor` if that comes later."""
     start = max(floor, data.rfind(b"\n", floor, offset) + 1)
     return max(start, data.rfind(b"\r", start, offset) + 1)
+
+
+def _hit_lines(data: bytes, anchor_ends: list[int]) -> list[tuple[int, bytes]]:
+    """The start and the kind of each line with an anchor."""
+    lines = []
+    end = 0
+    for hit in anchor_ends:
+        if hit > end:
+            start = _line_start(data, hit - 1, end)
+            found = _BREAK.search(data, hit)
+            end = found.end() if found else len(data)
+            lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(_ZEROED))))
+    return lines
 
 
 @lru_cache(maxsize=4096)
@@ -92,11 +101,9 @@ class _Kind:
 
 class _Scanner:
     def __init__(self, source: Source, matcher: Matcher) -> None:
-        self.has_skimmed = False
+        self._search: BlockSearch | None = None
         self._source = source
         self._matcher = matcher
-        self._anchors = _anchors(matcher)
-        self._is_tuned = False
         self._parser = LineParser()
         self._readers: dict[str | None, LogReader] = {}
         self._number = 1
@@ -110,9 +117,9 @@ class _Scanner:
         return [digest for reader in self._readers.values() or [self._reader(None)] for digest in reader.digests()]
 
     def skim(self, data: bytes) -> None:
-        position = self.read(data, 0, 0 if self.has_skimmed else _HEAD_BYTES)
-        self.has_skimmed = True
-        hits = self._hit_lines(data)
+        position = self.read(data, 0, 0 if self._search else _HEAD_BYTES)
+        self._search = self._search or _block_search(tuned_for(data[-_HEAD_BYTES:], _anchors(self._matcher)))
+        hits = _hit_lines(data, self._search.ends(data))
         latest = {kind: start for start, kind in hits}
         for start, kind in hits:
             seen = self._kinds.get(kind)
@@ -123,8 +130,6 @@ class _Scanner:
         self._unsampled_bytes += len(data)
         if self._unsampled_bytes >= _SAMPLE_EVERY_BYTES:
             self._unsampled_bytes = 0
-            if not self._is_tuned:
-                self._anchors, self._is_tuned = tuned_for(data[-_HEAD_BYTES:], self._anchors), True
             start = _line_start(data, max(position, len(data) - _SAMPLE_BYTES), position)
         self._skip_and_read(data, position, start, len(data))
 
@@ -142,18 +147,6 @@ class _Scanner:
             self._number += data[end : end + 1] == b"\n"
             position = end + 1
         return min(position, len(data))
-
-    def _hit_lines(self, data: bytes) -> list[tuple[int, bytes]]:
-        """The start and the kind of each line with an anchor."""
-        lines = []
-        end = 0
-        for hit in _block_search(self._anchors).ends(data):
-            if hit > end:
-                start = _line_start(data, hit - 1, end)
-                found = _BREAK.search(data, hit)
-                end = found.end() if found else len(data)
-                lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(_ZEROED))))
-        return lines
 
     def _read_hit(self, data: bytes, position: int, start: int, kind: bytes) -> int:
         if kind not in self._kinds and len(self._kinds) < _LEAD_UPS:
@@ -177,7 +170,7 @@ class _Scanner:
 
     def _excerpts(self, raw: bytes) -> Iterator[bytes]:
         """The head of a huge line, and the stretches around its anchors."""
-        for end in (0, *_block_search(self._anchors).first_ends(raw)):
+        for end in (0, *_block_search(_anchors(self._matcher)).first_ends(raw)):
             excerpt = raw[max(0, end - _EXCERPT_BYTES) : end + _EXCERPT_BYTES]
             # A word cut in two may be half of a secret, which redaction would no longer recognise.
             whole_words = excerpt.split(b" ")[end > _EXCERPT_BYTES : None if end + _EXCERPT_BYTES >= len(raw) else -1]

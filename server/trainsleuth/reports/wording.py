@@ -1,14 +1,17 @@
 """Fills the templates and phrases in `prompts/`. Every value that goes into one is quoted, unless it is ours."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 import jinja2
 import rtoml
+from jinja2.bccache import Bucket
 from jinja2.runtime import Context
 
+from trainsleuth import __version__
 from trainsleuth.bundled import BUNDLED
 from trainsleuth.catalog.cause import Text, load_causes
 from trainsleuth.logs.quoting import cut
@@ -80,14 +83,27 @@ def _source(name: str) -> str:
     return (BUNDLED / "prompts").joinpath(*name.split("/")).read_text(encoding="utf-8")
 
 
+class _OptionalCache(jinja2.FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        # A full disk is one of the faults that we are asked about.
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Compiling them is a sixth of a short run. Jinja keeps them in a temporary folder of the user's own."""
+    with suppress(OSError, RuntimeError):
+        return _OptionalCache(pattern=f"trainsleuth-{__version__}-%s.cache")
+    return None
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_source),
+        bytecode_cache=_compiled_templates(),
         undefined=jinja2.StrictUndefined,
         finalize=_show,
-        # A template is compiled for one use, and the optimiser costs more than it saves.
-        optimized=False,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

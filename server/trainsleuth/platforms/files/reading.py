@@ -17,7 +17,7 @@ from trainsleuth.logs.digest import Digest
 from trainsleuth.logs.scanner import digest_log
 from trainsleuth.platforms.files.discovery import LogFile
 
-_BLOCK_BYTES = 512 * 1024
+_BLOCK_BYTES = 1024 * 1024
 _SNIFFED_CHARS = 4096
 
 
