@@ -10,6 +10,7 @@ from trainsleuth.logs.digest import Digest, Finding, Strength
 from trainsleuth.logs.lines import NO_YEAR, parse_stamp
 from trainsleuth.model.verdict import Evidence
 
+MISMATCH = "runtime.collective_mismatch"
 _LISTED_RANGES = 8
 
 
@@ -52,6 +53,11 @@ class Clue:
 
 def pod_of(digest: Digest) -> str:
     return digest.source.pod or digest.source.name
+
+
+def is_process_log(digest: Digest) -> bool:
+    """As against a listing of events, say, whose lack of errors means nothing."""
+    return digest.source.node_rank is not None or digest.has_launcher or bool(digest.latest.series) or not digest.tail
 
 
 def rank_ranges(ranks: Iterable[int]) -> str:

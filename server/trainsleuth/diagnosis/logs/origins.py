@@ -5,15 +5,14 @@ from dataclasses import replace
 
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
-from trainsleuth.diagnosis.logs.clues import Clue, rank_ranges
-from trainsleuth.diagnosis.logs.hangs import dissenting_rank
+from trainsleuth.diagnosis.logs.clues import MISMATCH, Clue, rank_ranges
+from trainsleuth.diagnosis.logs.dissent import dissenting_rank
 from trainsleuth.logs.digest import SIGNALS, WAITING, Digest, Finding, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
 from trainsleuth.logs.quoting import shape
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.verdict import Culprit, Evidence
 
-_MISMATCH = "runtime.collective_mismatch"
 _RENDEZVOUS = "network.rendezvous"
 
 
@@ -51,7 +50,7 @@ def explain_origin(origin: Clue, clues: list[Clue], digests: Sequence[Digest]) -
     if origin.finding.strength < Strength.ERROR and origin.cause != "runtime.numerics":
         conclusion.basis = "inferred"
         conclusion.notes.append(Phrase("note.only_a_warning"))
-    if origin.cause == _MISMATCH and (dissent := dissenting_rank(digests)) and dissent.culprit:
+    if origin.cause == MISMATCH and (dissent := dissenting_rank(digests)) and dissent.culprit:
         conclusion.culprit, conclusion.notes = dissent.culprit, dissent.notes
         conclusion.evidence[1:1] = dissent.evidence
     return conclusion
@@ -86,7 +85,7 @@ def single_out(telling: Clue, alike: list[Clue]) -> Culprit | None:
         return Culprit(rank=blamed.pop())
     # Whoever reports one of these is the one left waiting, or just the first to notice.
     bystander = telling.cause in (_RENDEZVOUS, *WAITING) or (
-        telling.cause == _MISMATCH and not telling.finding.is_exception
+        telling.cause == MISMATCH and not telling.finding.is_exception
     )
     alike = [clue for clue in alike if not clue.shared]
     if bystander or not alike:

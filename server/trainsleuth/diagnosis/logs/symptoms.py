@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs.clues import Clue
-from trainsleuth.diagnosis.logs.hangs import dissenting_rank, lost_peer, silent_rank
+from trainsleuth.diagnosis.logs.departures import lost_peer
+from trainsleuth.diagnosis.logs.dissent import dissenting_rank
+from trainsleuth.diagnosis.logs.hangs import silent_rank
 from trainsleuth.diagnosis.logs.origins import single_out
 from trainsleuth.diagnosis.logs.precedence import earliest
 from trainsleuth.diagnosis.logs.topology import Topology
