@@ -10,6 +10,8 @@ from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion, s
 from trainsleuth.diagnosis.nodes import beneath, want_nodes
 from trainsleuth.diagnosis.pods import (
     add_first_failure,
+    add_probe_kill,
+    cannot_start,
     explained_restarts,
     stated_by_pods,
     troubled_pods,
@@ -80,6 +82,7 @@ def _suspicion(pod: Pod, dossier: Dossier) -> tuple[bool, bool, bool, float]:
 
 def failure_conclusion(dossier: Dossier) -> Conclusion:
     job, conclusion = dossier.job, beneath(dossier, _from_job_and_pods(dossier))
+    add_probe_kill(dossier, conclusion)
     add_first_failure(dossier, conclusion)
     restarts = job.restarts
     if job.phase == "failing" and any(pod.previous_run or pod.earlier for pod in job.pods):
@@ -103,6 +106,10 @@ def _from_job_and_pods(dossier: Dossier) -> Conclusion:
     for account in (sanity_conclusion(dossier), event, stated):
         if account and _explains(account, logs):
             return _joined(account, logs)
+    # The others wait for such a pod, and fail when it does not come.
+    blocked = cannot_start([pod for pod in troubled_pods(dossier) if pod.phase == "pending"])
+    if blocked and (logs.cause == "network.rendezvous" or not logs.is_origin):
+        return replace(blocked, evidence=blocked.evidence + logs.evidence[:1])
     return logs if logs.cause not in ("none", "unknown") else _from_exit_codes(dossier, logs)
 
 

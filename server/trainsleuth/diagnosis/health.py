@@ -45,6 +45,8 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
     )
     has_failed = job.has_failed or bool(dossier.dead_pods)
     conclusion = failure_conclusion(dossier) if has_failed else _conclude(dossier, findings, silence)
+    if "nodes" in job.supplies and job.phase == "running" and (late := [p for p in job.pods if p.phase == "pending"]):
+        conclusion.notes.append(Phrase("note.runs_short", count=len(late), pod=late[0].id))
     if utilisation and dossier.utilisation is not None and findings.utilisation is None:
         conclusion.notes.append(Phrase("note.no_utilisation"))
     verdict = dossier.verdict(
@@ -104,6 +106,9 @@ def _nothing_to_rate(dossier: Dossier, silence: Silence | None) -> Conclusion | 
         return Conclusion(
             "unknown", "symptom", summary=Phrase("summary.being_restarted"), steps=[Phrase("step.ask_later")]
         )
+    if job.phase == "running" and job.pods_gone:
+        summary = Phrase("summary.pods_missing", count=job.pods_gone)
+        return Conclusion("unknown", "symptom", summary=summary, steps=[Phrase("step.check_operator")])
     if not (job.running_at or dossier.digests) and job.phase not in ("running", "succeeded"):
         return Conclusion("none", "inferred", summary=Phrase("summary.never_ran"), steps=[])
     if not dossier.digests or (job.phase == "running" and silence is None):

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trainsleuth.catalog.cause import LAYERS, load_causes
 from trainsleuth.catalog.matcher import Match, Matcher
@@ -21,6 +21,10 @@ _QUEUE_CAUSES = (
 )
 _INTERRUPTED = re.compile(r"(?<!not )(?:\bpre-?empted|(?P<evicted>\bevicted|被驱逐)|被抢占)", re.IGNORECASE)
 _INTERRUPTIONS = ("resource.spot_reclaimed", "resource.preempted", "resource.evicted")
+# Ray ends its reason with the end of the job's log.
+_QUOTED_LOG = "last available logs"
+# A lost node is noticed within a minute, and its pods are evicted five minutes later.
+_REPORTED_WITHIN = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ def stated_reason(dossier: Dossier) -> Conclusion | None:
     job = dossier.job
     message = job.reason_message or ""
     match = classify(dossier.matcher, message)
-    if (match is None or match.signature.role != "origin") and (word := _INTERRUPTED.search(message)):
+    word = _INTERRUPTED.search(message.partition(_QUOTED_LOG)[0])
+    if (match is None or match.signature.role != "origin") and word:
         # A reason is about this job, so the bare word is enough, which it would not be in a log.
         cause = "resource.evicted" if word["evicted"] else "resource.preempted"
         return Conclusion(cause, "direct", [cite_text("status", message, word[0], leading=True)])
@@ -102,6 +107,11 @@ def _still_stands(event: Event, cause: str, dossier: Dossier) -> bool:
     # Clean-up makes errors of its own.
     if load_causes()[cause].yields and job.finished_at and event.time > job.finished_at:
         return False
+    if "nodes" in job.supplies and cause in (*_INTERRUPTIONS, "system.node_lost"):
+        # Pods that have ended stay on their nodes, and get the events of whatever happens there later.
+        pod = dossier.pods.get(event.pod or "")
+        if (ended := (pod and pod.finished_at) or job.finished_at) and event.time > ended + _REPORTED_WITHIN:
+            return False
     if started := attempt_start(job):
         return event.time > started
     later_steps = (later.time for later in dossier.events if later.step and later.pod == event.pod and later.time)

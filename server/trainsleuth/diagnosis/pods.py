@@ -1,5 +1,6 @@
 """Reads causes from the pods' own states, and from the logs of their earlier runs."""
 
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -16,6 +17,7 @@ from trainsleuth.model.verdict import Culprit, Evidence
 _SAME_FAILURE = timedelta(seconds=5)
 _SAME_RESTART = timedelta(minutes=10)
 _EARLIER_LOGS = 16
+_PROBE_KILL = re.compile(r"failed (?:liveness|startup) probe")
 _REFINES_AN_EVICTION = ("resource.spot_reclaimed", "resource.preempted", "system.node_lost")
 
 
@@ -27,6 +29,32 @@ def troubled_pods(dossier: Dossier) -> list[Pod]:
 
 def state_of(pod: Pod) -> Evidence:
     return cite_text(f"{pod.id} status", " ".join((pod.reason or "").splitlines()), leading=True)
+
+
+def cannot_start(blocked: list[Pod]) -> Conclusion | None:
+    """A pod says that it cannot start, and no more than that."""
+    if not blocked:
+        return None
+    culprit = Culprit(pod=blocked[0].id) if len(blocked) == 1 else None
+    summary, steps = Phrase("summary.cannot_start"), [Phrase("step.describe_pod", pod=blocked[0].id)]
+    return Conclusion("unknown", "symptom", [state_of(blocked[0])], culprit, summary=summary, steps=steps)
+
+
+def add_probe_kill(dossier: Dossier, conclusion: Conclusion) -> None:
+    """The kubelet's event is the only record of who sent the signal."""
+    kills = [
+        (event, pod)
+        for event in dossier.events
+        if _PROBE_KILL.search(event.message) and (pod := dossier.pods.get(event.pod or "")) and pod.exit_code
+        if f"Container {pod.container} " in event.message
+        if event.time and pod.finished_at and abs(pod.finished_at - event.time) < _SAME_RESTART
+    ]
+    if kills and not conclusion.is_origin:
+        event, pod = kills[0]
+        conclusion.evidence.insert(0, cite_text(f"{pod.id} events", event.message, leading=True))
+        conclusion.cause, conclusion.summary = "runtime.killed", Phrase("summary.probe_kill")
+        conclusion.culprit = Culprit(pod=pod.id) if len({each.id for _, each in kills}) == 1 else None
+        conclusion.steps = [Phrase("step.check_probe", pod=pod.id)]
 
 
 def stated_by_pods(dossier: Dossier, logs: Conclusion | None, event: Conclusion | None) -> Conclusion | None:

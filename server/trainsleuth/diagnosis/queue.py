@@ -79,6 +79,9 @@ def _can_ever_fit(job: Job, facts: QueueFacts) -> bool | None:
     too_large = capacity.exceeds_limits(job, facts)
     if too_large or capacity.outgrows_nodes(job, facts.nodes):
         return False
+    if facts.can_ever_fit and facts.quota and capacity.outnumbers_nodes(job, facts.nodes):
+        # The quota promises more than today's nodes hold.
+        return None
     if facts.can_ever_fit is not None:
         return facts.can_ever_fit
     if facts.quota_is_limit and capacity.outnumbers_nodes(job, facts.nodes):

@@ -6,7 +6,7 @@ from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
 from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion
 from trainsleuth.diagnosis.nodes import beneath, want_nodes
-from trainsleuth.diagnosis.pods import state_of, stated_by_pods, troubled_pods
+from trainsleuth.diagnosis.pods import cannot_start, stated_by_pods, troubled_pods
 from trainsleuth.diagnosis.timeline import dated_scheduling, entered_status_at, timeline
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.telemetry import Event
@@ -33,7 +33,8 @@ def diagnose_start(dossier: Dossier) -> Assessment:
         waiting.step, waiting.pod = pending[0].sub_status or waiting.step, pending[0].id
     in_events = cause_in_events(dossier)
     event = in_events.conclusion if in_events else None
-    conclusion = sanity_conclusion(dossier) or stated_by_pods(dossier, None, event) or event or _blocked(dossier)
+    conclusion = sanity_conclusion(dossier) or stated_by_pods(dossier, None, event) or event
+    conclusion = conclusion or cannot_start(troubled_pods(dossier))
     conclusion = beneath(dossier, conclusion or _no_error(dossier, waiting))
     verdict = dossier.verdict(
         conclusion, scenario="starting", stage="environment", timeline=timeline(job), waiting=waiting
@@ -51,15 +52,6 @@ def _slowest_step(dossier: Dossier) -> Event | None:
         return len(taken), taken[-1].time or dossier.now
 
     return min(filter(None, steps), key=lag, default=[None])[-1]
-
-
-def _blocked(dossier: Dossier) -> Conclusion | None:
-    """A pod says that it cannot start, and no more than that."""
-    if not (blocked := troubled_pods(dossier)):
-        return None
-    culprit = Culprit(pod=blocked[0].id) if len(blocked) == 1 else None
-    summary, steps = Phrase("summary.cannot_start"), [Phrase("step.describe_pod", pod=blocked[0].id)]
-    return Conclusion("unknown", "symptom", [state_of(blocked[0])], culprit, summary=summary, steps=steps)
 
 
 def _no_error(dossier: Dossier, waiting: Waiting) -> Conclusion:

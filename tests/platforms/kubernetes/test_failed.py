@@ -285,3 +285,73 @@ def test_restarts_are_counted_against_the_kinds_own_budget(kube, build, spec, st
     job.set_status(**status)
     health = diagnose(job)["health"]
     assert (health["restarts"], health["restart_budget"]) == expected
+
+
+@pytest.mark.parametrize(("minutes_later", "cause"), [(1, "system.node_lost"), (40, "runtime.killed")])
+def test_a_node_that_is_lost_long_after_the_failure_did_not_cause_it(kube, minutes_later, cause):
+    job, master, worker, node = running(kube)
+    worker.exit(137, at=ago(minutes=minutes_later))
+    master.exit(137, at=ago(minutes=minutes_later))
+    node.lose()
+    assert diagnose(job.mark("Failed", at=ago(minutes=minutes_later)))["cause"] == cause
+
+
+NO_SUCH_IMAGE = (
+    'Failed to pull image "vision/train:1.4": rpc error: code = NotFound desc = failed to pull and unpack image '
+    '"vision/train:1.4": failed to resolve reference "vision/train:1.4": vision/train:1.4: not found'
+)
+
+
+@pytest.mark.parametrize(("event", "cause"), [(NO_SUCH_IMAGE, "image.not_found"), (None, "unknown")])
+def test_a_pod_that_cannot_start_is_blamed_and_not_the_one_that_waits_for_it(kube, event, cause):
+    bed.nodes(kube, 2)
+    job = bed.pytorch_job(kube, init=["init-pytorch"])
+    master, worker = job.pods()
+    worker.crash_loop(container="init-pytorch").log(f"nslookup: can't resolve '{master.name}'", "init-pytorch")
+    master.wait("ImagePullBackOff", 'Back-off pulling image "vision/train:1.4"')
+    if event:
+        master.event("Failed", event)
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["culprit"]["pod"]) == (cause, master.name)
+
+
+@pytest.mark.parametrize(("log", "cause"), [("loading", "runtime.killed"), (GPU_OOM, "runtime.gpu_oom")])
+def test_a_kill_for_a_failed_probe_is_named_unless_an_error_came_first(kube, log, cause):
+    job, master, worker, _ = running(kube)
+    worker.event("Killing", "Container pytorch failed liveness probe", "Normal")
+    worker.log(log).exit(137)
+    master.log(PEER_LOST).exit(1)
+    verdict = diagnose(job.mark("Failed"))
+    assert (verdict["cause"], verdict["culprit"]["pod"]) == (cause, worker.name)
+    assert ("failed its probe" in verdict["summary"]) == (cause == "runtime.killed")
+
+
+def test_a_word_in_the_log_that_ray_quotes_is_no_preemption(kube):
+    bed.nodes(kube, 2)
+    job = bed.ray_job(kube)
+    job.run()
+    log = f"WARNING Sequence group 7 is preempted by PreemptionMode.RECOMPUTE mode\n{KEY_ERROR}"
+    job.submitter.pods()[0].log(log).exit(1)
+    message = f"Job entrypoint command failed with exit code 1, last available logs (truncated to 20,000 chars):\n{log}"
+    assert diagnose(job.mark("Failed", message=message))["cause"] == "runtime.exception"
+
+
+def test_a_running_job_that_lacks_a_pod_is_not_healthy(kube):
+    job, master, worker, _ = running(kube)
+    train(master)
+    worker.delete()
+    verdict = diagnose(job)
+    assert (verdict["cause"], gaps(verdict)) == ("unknown", {("pods", "pods_gone")})
+    assert "1 of its pods is missing" in verdict["summary"]
+
+
+@pytest.mark.parametrize("prefix", ["", "pytorch-"])
+def test_the_pods_of_an_old_operator_are_found(kube, prefix):
+    bed.nodes(kube, 3)
+    job = bed.pytorch_job(kube, create_pods=False)
+    for role, log in [("master", PEER_LOST), ("worker", GPU_OOM)]:
+        labels = {"job-name": job.name, f"{prefix}replica-type": role, f"{prefix}replica-index": "0"}
+        bed.pod(kube, f"llm-{role}-0", labels=labels, owner=job).run().log(log).exit(1)
+    bed.pod(kube, "stranger", labels={"job-name": job.name}).exit(137, "OOMKilled")
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["culprit"]["pod"], gaps(verdict)) == ("runtime.gpu_oom", "llm-worker-0", set())

@@ -86,7 +86,9 @@ def test_a_wait_that_never_ends_is_a_fault_of_the_spec(kube, situation, cause, w
         kube.sign_in(users.viewer(kube))
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["queue"]["diagnosis_api"]) == (cause, None)
-    assert verdict["queue"]["can_ever_fit"] is (False if cause == "config.placement" else None)
+    # The scheduler does not name a taint, and that of a node which is down reads the same.
+    is_proven = cause == "config.placement" and not (as_viewer and situation is situations.untolerated_taint)
+    assert verdict["queue"]["can_ever_fit"] is (False if is_proven else None)
     assert words in verdict["report"]
 
 
@@ -105,9 +107,16 @@ def test_a_viewer_gets_the_schedulers_counts_and_is_told_what_is_missing(kube):
     assert gaps(verdict) == {("node", "forbidden")}
 
 
-def test_an_autoscaler_that_is_adding_nodes_overrules_todays_nodes(kube):
+@pytest.mark.parametrize(
+    "event",
+    [
+        ("TriggeredScaleUp", "pod triggered scale-up: [{h100 0->1 (max: 4)}]"),
+        ("Nominated", "Pod should schedule on: nodeclaim/h100-x7k2p"),
+    ],
+)
+def test_an_autoscaler_that_is_adding_nodes_overrules_todays_nodes(kube, event):
     job = situations.too_large(kube)
-    job.pods()[0].event("TriggeredScaleUp", "pod triggered scale-up: [{h100 0->1 (max: 4)}]", "Normal")
+    job.pods()[0].event(*event, "Normal")
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["queue"]["can_ever_fit"]) == ("resource.capacity", None)
 

@@ -56,6 +56,12 @@ class Found:
     def is_suspended(self) -> bool:
         return self.job.spec.suspend or self.job.spec.runPolicy.suspend
 
+    def spare_pods(self, role: str) -> int:
+        """How many of the role's pods an elastic job can run without."""
+        least = self.job.spec.elasticPolicy.minReplicas
+        declared = sum(each.pods for each in self.pod_sets if each.role == role == "worker")
+        return max(0, declared - least) if least else 0
+
 
 def as_found(kind: Kind, read: JobObject | PodObject) -> Found:
     if isinstance(read, PodObject):
@@ -152,7 +158,20 @@ async def with_pods(cluster: Cluster, found: Found) -> Found:
     ]
     found.pods_were_read = None not in listings
     found.pods = [pod for pods in listings for pod in pods or [] if not _is_a_namesakes(pod, found)]
+    if found.kind is kinds.PYTORCH_JOB and found.pods_were_read and not found.pods and not found.is_suspended:
+        found.pods = await _pods_of_an_old_operator(cluster, found)
     return found
+
+
+async def _pods_of_an_old_operator(cluster: Cluster, found: Found) -> list[PodObject]:
+    """Its labels have no prefix, or `pytorch-`. They are given today's."""
+    if not _LABEL_VALUE.fullmatch(found.name):
+        return []
+    named = await or_gap(cluster.select(PODS, found.namespace, {"job-name": found.name}), "pods", found.gaps) or []
+    pods = [pod for pod in named if any(each.uid == found.job.metadata.uid for each in pod.metadata.ownerReferences)]
+    for labels in (pod.metadata.labels for pod in pods):
+        labels |= {f"training.kubeflow.org/{name.removeprefix('pytorch-')}": value for name, value in labels.items()}
+    return pods
 
 
 def _is_a_namesakes(pod: PodObject, found: Found) -> bool:

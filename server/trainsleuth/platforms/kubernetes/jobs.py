@@ -50,7 +50,12 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
     """Without `now`, a pod that runs is taken to be running well."""
     metadata, pods = found.job.metadata, seats.seat_pods(found)
     ending = _ending(found, pods)
-    phase = ending.phase if ending else _phase(found, pods, now, creation_refused)
+    is_short = _runs_short(found, pods)
+    spare = [pod for pod in pods if is_short and pod.role == "worker" and pod.phase == "pending" and not pod.reason]
+    for pod in spare:
+        pod.node_rank = None
+    pods = [pod for pod in pods if pod.node_rank is not None or pod not in spare]
+    phase = ending.phase if ending else _phase(found, pods, now, creation_refused and not is_short)
     if ending and phase == "stopped" and any(pod.phase == "failed" and not pod.evicted for pod in pods):
         # Volcano's policies also abort a job when one of its pods fails.
         phase = "failed" if found.kind is kinds.VOLCANO_JOB else phase
@@ -70,7 +75,7 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
         pool_id=found.kueue_queue or found.job.spec.queue or found.job.spec.runPolicy.schedulingPolicy.queue or None,
         has_quota=True,
         roles=[_role(each) for each in pod_sets(found, pods)],
-        pods=seats.at_last_failure(pods) if phase in ("failed", "failing") else pods,
+        pods=[*(seats.at_last_failure(pods) if phase in ("failed", "failing") else pods), *spare],
         restarts=restarts,
         supplies=["nodes", "earlier_logs"],
         gaps=list(found.gaps),
@@ -82,9 +87,21 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
         job.waiting_since = _waiting_since(found, pods)
     elif job.ended or job.has_failed:
         job.pods_gone = missing_pods(found) if found.pods_were_read else 0
+    elif phase == "running" and now and found.job.spec.replicaSpecs and found.pods and not is_short:
+        # Other kinds create their pods in stages, or scale them.
+        job.pods_gone = missing_pods(found)
     if (gone := job.pods_gone) and phase != "stopped":
-        job.gaps.append(TrainsleuthError("pods_gone", count=gone, total=gone + len(pods)).as_gap("pods"))
+        job.gaps.append(TrainsleuthError("pods_gone", count=gone, total=gone + len(job.pods)).as_gap("pods"))
     return job
+
+
+def _runs_short(found: Found, pods: list[Pod]) -> bool:
+    """Whether it is elastic, and has started with fewer pods than it asks for."""
+    absent = {
+        each.role: each.pods - sum(pod.role == each.role and pod.phase != "pending" for pod in pods)
+        for each in found.pod_sets
+    }
+    return absent.get("worker", 0) > 0 and all(count <= found.spare_pods(role) for role, count in absent.items())
 
 
 def missing_pods(found: Found) -> int:

@@ -247,7 +247,12 @@ class RayClusterSpec(LenientWire):
     workerGroupSpecs: list[Replicas] = []
 
 
+class ElasticPolicy(LenientWire):
+    minReplicas: int | None = None
+
+
 class JobSpec(BatchSpec):
+    elasticPolicy: ElasticPolicy = Field(default_factory=ElasticPolicy)
     suspend: bool = False
     runPolicy: Policy = Field(default_factory=Policy)
     failurePolicy: Policy = Field(default_factory=Policy)

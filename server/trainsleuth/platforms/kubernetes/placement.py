@@ -8,6 +8,8 @@ from trainsleuth.model.queue import NodeGroup, Obstacle
 from trainsleuth.platforms.kubernetes.objects import Expression, NodeObject, PodSpec, Taint
 from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, room_for
 
+LASTING = ("too_small", "placement")
+
 _VERDICT = re.compile(r"0/(?P<nodes>\d{1,7}) nodes are (?:un)?available: (?P<reasons>.*?)(?:\.\s|\.?$)")
 _COUNTED = re.compile(r"(?:^|, )(\d{1,7}) (.+?)(?=, \d{1,7} |$)")
 # The first match wins.
@@ -35,8 +37,18 @@ def scheduler_groups(message: str) -> list[NodeGroup]:
     return groups
 
 
+def rule_out_for_good(stated: list[NodeGroup]) -> bool:
+    """Other pods leave, and a taint that is not named can be that of a node which is down for now."""
+    passing = re.compile(r"(?<!node )affinity|topology spread|taint\(s\)")
+    return bool(stated) and all(group.obstacle in LASTING and not passing.search(group.reason) for group in stated)
+
+
 def node_groups(
-    spec: PodSpec, nodes: list[NodeObject], used: Mapping[str, Amounts] | None, stated: list[NodeGroup]
+    spec: PodSpec,
+    nodes: list[NodeObject],
+    used: Mapping[str, Amounts] | None,
+    daemons: Mapping[str, Amounts],
+    stated: list[NodeGroup],
 ) -> list[NodeGroup]:
     """Names the nodes and the taints, which the scheduler only counts."""
     names: dict[tuple[Obstacle, str], list[str]] = defaultdict(list)
@@ -44,7 +56,9 @@ def node_groups(
     request = pod_request(spec)
     for node in nodes:
         found = obstacle(spec, node)
-        if found is None and used is None and said_full:
+        if found is None and (scarce := _scarce(request, free_on(node, daemons))):
+            found = "too_small", f"{scarce}: {node.status.allocatable[scarce]} - DaemonSets"
+        elif found is None and used is None and said_full:
             found = "full", said_full
         elif found is None and used is not None and (scarce := _scarce(request, free_on(node, used))):
             found = "full", f"Insufficient {scarce}"

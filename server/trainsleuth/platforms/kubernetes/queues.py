@@ -68,7 +68,8 @@ def _add_kueue_quota(message: str, queue: Queue | None, facts: QueueFacts) -> No
         capacity = resources(_summed(flavors, "nominalQuota"), None)
         facts.quota = Quota(id=queue.metadata.name, capacity=capacity, used=resources(_summed(reserved, "total")))
     if lacking or too_large:
-        facts.can_ever_fit = bool(lacking)
+        # A flavor that is short of one resource for now can be too small in another for good.
+        facts.can_ever_fit = any(flavor not in too_large for _, flavor, _ in lacking)
         check = QuotaCheck(name="own_quota", passed=False)
         if queue and facts.quota and _is_one_pool(queue):
             check.used, check.limit = facts.quota.used, facts.quota.capacity

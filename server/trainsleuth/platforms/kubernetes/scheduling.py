@@ -7,14 +7,15 @@ from collections.abc import Iterable
 
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.queue import Holder, Node, QueueFacts, SchedulerView, Statement
-from trainsleuth.platforms.kubernetes import placement
+from trainsleuth.platforms.kubernetes import packing, placement
 from trainsleuth.platforms.kubernetes.events import describe, events_of
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.jobs import pod_sets
+from trainsleuth.platforms.kubernetes.kinds import PodSet
 from trainsleuth.platforms.kubernetes.objects import NodeObject, PodObject, Tenant
-from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, resources, room_for, total
+from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, resources, total
 from trainsleuth.platforms.kubernetes.resources import NODES, TENANTS, Cluster, or_gap
-from trainsleuth.platforms.kubernetes.seats import seat_pods
+from trainsleuth.platforms.kubernetes.seats import role_of, seat_pods
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -22,6 +23,10 @@ UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _NODES_ASKED_SINGLY = 64
 _MOST_TENANTS = 5000
 _CLAIMS = 3
+# Of the cluster autoscaler, and of Karpenter.
+_GROWTH = ("TriggeredScaleUp", "Nominated")
+# The owners of pods that stay on a node for as long as it exists. A static pod's is the node.
+_DAEMON_OWNERS = ("DaemonSet", "Node")
 
 
 def holders(uses: Iterable[tuple[str, Amounts]]) -> list[Holder]:
@@ -75,11 +80,11 @@ async def add_scheduling(cluster: Cluster, found: Found, waiting: list[PodObject
     view.placed, view.pods, view.unavailable = False, pods, stated
     view.schedulable_pods = int(would_fit[1]) if would_fit else placed if "minAvailable" not in said else None
     if nodes := await or_gap(cluster.select(NODES, None), "node", facts.gaps):
-        await _add_nodes(cluster, found, pod, nodes, facts)
-    elif stated and all(group.obstacle in ("too_small", "placement") for group in stated) and not placed:
+        await _add_nodes(cluster, found, pod, _waiting_sets(found, waiting), nodes, facts)
+    elif placement.rule_out_for_good(stated) and not placed:
         facts.can_ever_fit = False
     events = await or_gap(events_of(cluster, found.namespace, "Pod", pod.metadata.name), "pod_events", facts.gaps)
-    if growth := next((event for event in reversed(events or []) if event.reason == "TriggeredScaleUp"), None):
+    if growth := next((event for event in reversed(events or []) if event.reason in _GROWTH), None):
         # Today's nodes say nothing about those that are on their way.
         facts.statements.insert(
             0, Statement(source=pod.metadata.name, text=describe(growth), cause="resource.capacity")
@@ -102,32 +107,50 @@ async def _add_claims(cluster: Cluster, pod: PodObject, facts: QueueFacts) -> No
             facts.statements.append(Statement(source=f"pvc/{claim}", text=describe(events[-1])))
 
 
+def _waiting_sets(found: Found, waiting: list[PodObject]) -> list[PodSet]:
+    """The pods that still need a node before the job can run."""
+    seated = seat_pods(found)
+    specs = {role_of(found, pod): pod.spec for pod in waiting}
+    sets = []
+    for role, size, _ in (each for each in pod_sets(found, seated) if each.role in specs):
+        unplaced = sum(pod.role == role and not pod.node for pod in seated)
+        unmade = max(0, size - sum(pod.role == role for pod in seated))
+        sets.append(PodSet(role, max(0, unplaced + unmade - found.spare_pods(role)), specs[role]))
+    return sets
+
+
 async def _add_nodes(
-    cluster: Cluster, found: Found, pod: PodObject, nodes: list[NodeObject], facts: QueueFacts
+    cluster: Cluster, found: Found, pod: PodObject, waiting: list[PodSet], nodes: list[NodeObject], facts: QueueFacts
 ) -> None:
     assert facts.scheduler is not None
     obstacles = {node.metadata.name: (placement.obstacle(pod.spec, node) or [None])[0] for node in nodes}
-    suitable = [node for node in nodes if obstacles[node.metadata.name] not in ("too_small", "placement")]
-    names = [node.metadata.name for node in suitable if obstacles[node.metadata.name] is None]
+    names = [name for name, obstacle in obstacles.items() if obstacle is None]
     tenants = await or_gap(_tenants_on(cluster, names), "holders", facts.gaps)
+    own = [each for each in found.pods if each.spec.nodeName and each.status.phase not in ("Succeeded", "Failed")]
+    daemons = [each for each in others_than(found, tenants or []) if _is_daemon(each)]
     used = None
     if tenants is not None:
         used, others = _use_by_node(tenants), others_than(found, tenants)
         facts.gpus_held = _gpus(tenants) - _gpus(others)
         wants_gpus = bool(resources(pod_request(pod.spec)).gpu)
         facts.holders = [holder for holder in holders_among(others) if holder.used.gpu or not wants_gpus]
-    facts.scheduler.unavailable = placement.node_groups(pod.spec, nodes, used, facts.scheduler.unavailable)
-    facts.nodes = [
-        _node(node, used, ready=obstacles[node.metadata.name] is None)
-        for node in (nodes if set(obstacles.values()) == {"too_small"} else suitable)
-    ]
-    request = pod_request(pod.spec)
-    alike = sum(each.pods for each in pod_sets(found, seat_pods(found)) if pod_request(each.spec) == request)
-    room = sum(min(room_for(request, amounts(node.status.allocatable)).values(), default=alike) for node in suitable)
-    if room < alike:
-        facts.can_ever_fit = False
-    elif all(group.nodes for group in facts.scheduler.unavailable):
-        facts.can_ever_fit = True
+    stated = facts.scheduler.unavailable
+    facts.scheduler.unavailable = placement.node_groups(pod.spec, nodes, used, _use_by_node(daemons), stated)
+    if all(obstacle in placement.LASTING for obstacle in obstacles.values()):
+        shown = nodes if set(obstacles.values()) == {"too_small"} else []
+    else:
+        # The job's other roles can have nodes of their own.
+        sets, hosts = pod_sets(found, seat_pods(found)), {each.spec.nodeName for each in own}
+        shown = [node for node in nodes if node.metadata.name in hosts or any(packing.suits(s, node) for s in sets)]
+    facts.nodes = [_node(node, used, ready=obstacles[node.metadata.name] is None) for node in shown]
+    staying = [each for each in own if not each.metadata.deletionTimestamp]
+    fits = packing.can_ever_fit(waiting, nodes, _use_by_node([*daemons, *staying]))
+    is_all_computed = all(group.nodes for group in facts.scheduler.unavailable)
+    facts.can_ever_fit = None if fits and not is_all_computed else fits
+
+
+def _is_daemon(pod: Tenant) -> bool:
+    return any(owner.kind in _DAEMON_OWNERS for owner in pod.metadata.ownerReferences)
 
 
 async def _tenants_on(cluster: Cluster, nodes: list[str]) -> list[Tenant]:
@@ -148,7 +171,7 @@ def _gpus(tenants: list[Tenant]) -> float:
     return resources(total(pod_request(pod.spec) for pod in tenants)).gpu or 0
 
 
-def _use_by_node(tenants: list[Tenant]) -> dict[str, Amounts]:
+def _use_by_node(tenants: Iterable[Tenant | PodObject]) -> dict[str, Amounts]:
     used: dict[str, Amounts] = {}
     for pod in tenants:
         used[pod.spec.nodeName] = total([used.get(pod.spec.nodeName, {}), pod_request(pod.spec)])

@@ -24,7 +24,8 @@ _Seat = tuple[str, tuple[int, ...]]
 def role_of(found: Found, pod: PodObject) -> str:
     roles = filter(None, map(pod.metadata.labels.get, found.kind.role_labels))
     is_submitter = found.kind is kinds.RAY_JOB and "ray.io/cluster" not in pod.metadata.labels
-    return next(roles, "submitter" if is_submitter else "worker").lower()
+    is_head = pod.metadata.labels.get("ray.io/node-type") == "head"
+    return next(roles, "submitter" if is_submitter else "headgroup" if is_head else "worker").lower()
 
 
 def seat_pods(found: Found) -> list[Pod]:
