@@ -15,11 +15,14 @@ from trainsleuth.diagnosis.pods import want_earlier_logs
 from trainsleuth.diagnosis.silence import Silence, is_restarting, measure_silence
 from trainsleuth.diagnosis.timeline import timeline
 from trainsleuth.model.base import Phrase
+from trainsleuth.model.job import Pod
 from trainsleuth.model.telemetry import PodUtilisation
 from trainsleuth.model.verdict import Culprit, Evidence, HealthFindings, Utilisation
 
 _STEPS_FOR_A_TREND = 20
 _LOWEST_PODS = 3
+# The pods that outlast a job are ended by a signal.
+_FIRST_SIGNAL_CODE = 128
 # Faults that a job runs on with.
 _CHRONIC = ("runtime.numerics", "runtime.straggler")
 _SLOW_WORK = ("checkpoint", "evaluation", "compilation", "loading")
@@ -45,8 +48,7 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
     )
     has_failed = job.has_failed or bool(dossier.dead_pods)
     conclusion = failure_conclusion(dossier) if has_failed else _conclude(dossier, findings, silence)
-    if "nodes" in job.supplies and job.phase == "running" and (late := [p for p in job.pods if p.phase == "pending"]):
-        conclusion.notes.append(Phrase("note.runs_short", count=len(late), pod=late[0].id))
+    conclusion.notes += _notes_on_pods(dossier)
     if utilisation and dossier.utilisation is not None and findings.utilisation is None:
         conclusion.notes.append(Phrase("note.no_utilisation"))
     verdict = dossier.verdict(
@@ -59,6 +61,26 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
     )
     wants += failure_wants(dossier, conclusion) if has_failed else _wants(dossier)
     return Assessment(verdict, [*wants, Want("utilisation")] if utilisation else wants)
+
+
+def _notes_on_pods(dossier: Dossier) -> list[Phrase]:
+    """What is amiss without stopping the job, where the platform reports on containers."""
+    job, notes = dossier.job, []
+    pods = [pod for pod in job.pods if pod.container]
+    if job.phase == "running" and (late := [pod for pod in pods if pod.phase == "pending"]):
+        notes.append(Phrase("note.runs_short", count=len(late), pod=late[0].id))
+    if ailing := next((pod for pod in pods if pod.phase == "running" and pod.sub_status), None):
+        notes.append(Phrase("note.sidecar_fails", pod=ailing.id, state=ailing.sub_status))
+    if job.phase == "succeeded" and (failed := _failed_by_its_log(dossier)):
+        notes.append(Phrase("note.failed_in_success", pod=failed.id, code=failed.exit_code))
+    return notes
+
+
+def _failed_by_its_log(dossier: Dossier) -> Pod | None:
+    """A job can count as a success once its master has exited with 0, whatever became of the others."""
+    logged = dossier.log_analysis.conclusion
+    pod = dossier.pods.get(logged.culprit.pod or "") if logged.culprit and logged.is_origin else None
+    return pod if pod and pod.container and pod.exit_code and pod.exit_code < _FIRST_SIGNAL_CODE else None
 
 
 def _wants(dossier: Dossier) -> list[Want]:
@@ -79,7 +101,7 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
     throughput, hang, hardware, restarts = findings.dimensions
     logged = replace(logs.conclusion, notes=list(logs.conclusion.notes))
     # An error counts only if something shows that it stopped the job.
-    stopped = dossier.job.phase != "succeeded" and (logs.crashed or hang.rating == "bad")
+    stopped = _failed_by_its_log(dossier) if dossier.job.phase == "succeeded" else logs.crashed or hang.rating == "bad"
     if hardware.rating == "bad":
         return sanity_conclusion(dossier) or node_fault(dossier) or logged
     if stopped and logged.cause not in ("none", "unknown", *_CHRONIC):

@@ -355,3 +355,53 @@ def test_the_pods_of_an_old_operator_are_found(kube, prefix):
     bed.pod(kube, "stranger", labels={"job-name": job.name}).exit(137, "OOMKilled")
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["culprit"]["pod"], gaps(verdict)) == ("runtime.gpu_oom", "llm-worker-0", set())
+
+
+@pytest.mark.parametrize("trainer_runs", [False, True])
+def test_a_sidecar_that_cannot_start_is_the_cause(kube, trainer_runs):
+    bed.node(kube)
+    pod = bed.pod(kube, sidecars=["fuse"])
+    if trainer_runs:
+        pod.start()
+    pod.wait("CreateContainerConfigError", 'secret "oss" not found', container="fuse")
+    verdict = diagnose(pod)
+    assert (verdict["cause"], "container fuse waiting" in verdict["report"]) == ("config.mount", True)
+
+
+def test_a_sidecar_that_keeps_crashing_is_noted(kube):
+    job, master, _, _ = running(kube, sidecars=["fluent-bit"], restartPolicy="OnFailure")
+    train(master).crash_loop(container="fluent-bit")
+    verdict = diagnose(job)
+    assert (verdict["cause"], "`fluent-bit: CrashLoopBackOff`" in verdict["report"]) == ("none", True)
+
+
+@pytest.mark.parametrize(("code", "cause"), [(1, "runtime.gpu_oom"), (143, "none")])
+def test_a_worker_that_crashed_is_found_in_a_job_marked_as_succeeded(kube, code, cause):
+    job, master, worker, _ = running(kube)
+    worker.log(GPU_OOM).exit(code)
+    train(master).exit(0)
+    verdict = diagnose(job.mark("Succeeded"))
+    assert (verdict["cause"], "marked as succeeded" in verdict["report"]) == (cause, code == 1)
+
+
+def test_pods_without_owners_are_joined_by_their_labels(kube, tmp_path):
+    bed.nodes(kube, 2)
+    job = bed.pytorch_job(kube, create_pods=False).mark("Failed")
+    for role, ending in [("master", (1,)), ("worker", (137, "OOMKilled"))]:
+        labels = {"training.kubeflow.org/job-name": job.name, "training.kubeflow.org/replica-type": role}
+        bed.pod(kube, f"llm-{role}-0", labels=labels).exit(*ending)
+    (tmp_path / "pods.yaml").write_text(kube.kubectl("get", "pods", "-o", "yaml"), encoding="utf-8")
+    verdicts = [diagnose(f"{job.id}-master-0"), json.loads(command("diagnose", "-f", tmp_path / "pods.yaml", "--json"))]
+    kube.sign_in(users.viewer(kube))
+    found = {(each["job_name"], each["cause"], each["culprit"]["pod"]) for each in (*verdicts, diagnose(job))}
+    assert found == {("llm", "runtime.host_oom", "llm-worker-0")}
+
+
+def test_a_volcano_task_that_is_named_only_in_an_annotation_has_its_pods(kube):
+    bed.node(kube)
+    tasks = [{"name": "trainer", "replicas": 1, "template": {"spec": bed.pod_spec()}}]
+    job = kube.create("VolcanoJob", "llm", spec={"tasks": tasks}, status={"state": {"phase": "Failed"}})
+    marks = {"labels": {"volcano.sh/job-name": "llm"}, "annotations": {"volcano.sh/task-spec": "trainer"}}
+    bed.pod(kube, "llm-trainer-0", owner=job, **marks).log(GPU_OOM).exit(1)
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["coverage"]["pods"], gaps(verdict)) == ("runtime.gpu_oom", 1, set())

@@ -120,3 +120,12 @@ def test_an_elastic_job_below_its_minimum_waits_only_for_that(kube):
     job, [placed] = elastic(kube)
     placed.run()
     assert fit(job) == ("resource.capacity", True)
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(8, ("resource.capacity", None)), (9, ("config.placement", False))])
+def test_a_node_with_an_unhealthy_gpu_is_not_too_small_for_good(kube, gpus, expected):
+    bed.node(kube, allocatable={GPU: "7"})
+    job = bed.pod(kube, gpus=gpus)
+    job.await_unschedulable()
+    assert fit(job) == expected
+    assert (f"Unhealthy ({GPU}: allocatable 7/8)" in diagnose(job)["report"]) == (gpus == 8)

@@ -115,7 +115,7 @@ async def top_of(cluster: Cluster, found: Found) -> Found:
         if ray := next((each for each in metadata.ownerReferences if each.kind == RAY_CLUSTERS.kind), None):
             ray_cluster = await or_gap(cluster.get(RAY_CLUSTERS, found.namespace, ray.name), "job", found.gaps)
             metadata = ray_cluster.metadata if ray_cluster else metadata
-        if (owned := owner_of(metadata)) is None:
+        if (owned := owner_of(metadata) or (_named_by(metadata) if found.kind is kinds.POD else None)) is None:
             break
         kind, reference = owned
         job = await or_gap(cluster.get(kind.resource, found.namespace, reference.name), "job", gaps)
@@ -141,6 +141,18 @@ def owner_of(metadata: Metadata) -> tuple[Kind, Reference] | None:
                     return outer, Reference(name=name)
         if kind and kind is not kinds.POD:
             return kind, reference
+    return None
+
+
+def _named_by(pod: Metadata) -> tuple[Kind, Reference] | None:
+    """Orphaned pods, and saved ones that were trimmed, still carry their job's label."""
+    if pod.ownerReferences:
+        return None
+    operator = pod.labels.get("training.kubeflow.org/operator-name", "pytorch")
+    kubeflow = [kind for word, kind in (("pytorch", kinds.PYTORCH_JOB), ("mpi", kinds.MPI_JOB)) if word in operator]
+    for kind in (kinds.JOB_SET, *kubeflow, kinds.VOLCANO_JOB, kinds.JOB):
+        if name := pod.labels.get(kind.name_label):
+            return kind, Reference(name=name)
     return None
 
 

@@ -147,7 +147,7 @@ VOLCANO_JOB = Kind(
     ("vcjob", "vj", "job.batch.volcano.sh"),
     _resource("Job", "batch.volcano.sh", "v1alpha1"),
     name_label="volcano.sh/job-name",
-    role_labels=("volcano.sh/task-spec",),
+    role_labels=(objects.TASK,),
     index_labels=(objects.TASK_INDEX,),
     pod_sets=_volcano_sets,
     restarts=_volcano_restarts,

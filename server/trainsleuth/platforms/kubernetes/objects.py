@@ -12,7 +12,8 @@ POD_GROUP = "scheduling.k8s.io/group-name"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 TASK_INDEX = "volcano.sh/task-index"
-_KEPT_ANNOTATIONS = (DEFAULT_CONTAINER, POD_GROUP, COMPLETION_INDEX, INDEX_FAILURES, TASK_INDEX)
+TASK = "volcano.sh/task-spec"
+_KEPT_ANNOTATIONS = (DEFAULT_CONTAINER, POD_GROUP, COMPLETION_INDEX, INDEX_FAILURES, TASK_INDEX, TASK)
 
 
 def _real_time(time: datetime) -> datetime:
@@ -334,7 +335,13 @@ class NodeSpec(LenientWire):
 
 
 class NodeStatus(Status):
+    capacity: Quantities = {}
     allocatable: Quantities = {}
+
+    @property
+    def when_repaired(self) -> Quantities:
+        """A device that its plugin reports as unhealthy stays in the capacity, and is not allocatable."""
+        return self.allocatable | {name: amount for name, amount in self.capacity.items() if "/" in name}
 
 
 class NodeObject(Object):

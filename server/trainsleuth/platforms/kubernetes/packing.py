@@ -10,9 +10,10 @@ from trainsleuth.platforms.kubernetes.quantities import Amounts, pod_request, re
 
 def can_ever_fit(waiting: list[PodSet], nodes: list[NodeObject], staying: Mapping[str, Amounts]) -> bool | None:
     """None when it is not proven either way, as when it takes a node that is cordoned or down."""
-    free = {node.metadata.name: free_on(node, staying) for node in nodes}
-    if any(_outnumber(each, waiting, nodes, free) for each in waiting):
+    at_best = {node.metadata.name: free_on(node, staying, repaired=True) for node in nodes}
+    if any(_outnumber(each, waiting, nodes, at_best) for each in waiting):
         return False
+    free = {node.metadata.name: free_on(node, staying) for node in nodes}
     for each in sorted(waiting, key=_size, reverse=True):
         request, left = pod_request(each.spec), each.pods
         for name in (node.metadata.name for node in nodes if not obstacle(each.spec, node)):

@@ -70,9 +70,9 @@ def node_groups(
 
 def obstacle(spec: PodSpec, node: NodeObject) -> tuple[Obstacle, str] | None:
     """What would keep the pod off the node even if it were empty. What lasts comes before what passes."""
-    allocatable = amounts(node.status.allocatable)
-    if scarce := _scarce(pod_request(spec), allocatable):
-        return "too_small", f"{scarce}: {node.status.allocatable.get(scarce, 0)}"
+    request, status = pod_request(spec), node.status
+    if scarce := _scarce(request, amounts(status.when_repaired)):
+        return "too_small", f"{scarce}: {status.when_repaired.get(scarce, 0)}"
     if unmet := _unmet_selector(spec, node):
         return "placement", unmet
     taints = [each for each in node.spec.taints if each.effect != "PreferNoSchedule" and not _tolerates(spec, each)]
@@ -80,12 +80,14 @@ def obstacle(spec: PodSpec, node: NodeObject) -> tuple[Obstacle, str] | None:
         return "placement", f"taint {'='.join(filter(None, (lasting.key, lasting.value)))}:{lasting.effect}"
     if node.spec.unschedulable:
         return "cordoned", "SchedulingDisabled"
+    if not taints and (scarce := _scarce(request, amounts(status.allocatable))):
+        return "unhealthy", f"{scarce}: allocatable {status.allocatable.get(scarce, 0)}/{status.capacity[scarce]}"
     return ("unhealthy", taints[0].key) if taints else None
 
 
-def free_on(node: NodeObject, used: Mapping[str, Amounts]) -> Amounts:
-    taken = used.get(node.metadata.name, {})
-    return {name: amount - taken.get(name, 0) for name, amount in amounts(node.status.allocatable).items()}
+def free_on(node: NodeObject, used: Mapping[str, Amounts], *, repaired: bool = False) -> Amounts:
+    taken, size = used.get(node.metadata.name, {}), node.status.when_repaired if repaired else node.status.allocatable
+    return {name: amount - taken.get(name, 0) for name, amount in amounts(size).items()}
 
 
 def _scarce(request: Amounts, free: Amounts) -> str | None:

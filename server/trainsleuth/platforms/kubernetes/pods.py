@@ -82,7 +82,7 @@ def translate_pod(wire: PodObject) -> Pod:
         pod = earlier.pop()
         pod.status, pod.phase = CRASH_LOOP if state.waiting else pod.status, "failed"
     elif state.running and not is_init:
-        pod.started_at = state.running.startedAt
+        pod.started_at, pod.sub_status = state.running.startedAt, _looping_sidecar(wire)
         pod.phase = "running" if pod.phase == "pending" else pod.phase
     elif state.waiting or state.running:
         _waiting(pod, status, is_init)
@@ -97,10 +97,14 @@ def _trainer_name(wire: PodObject) -> str:
 
 
 def _telling_status(wire: PodObject) -> ContainerStatus | None:
-    """The training container's, unless an init container is what keeps that from starting."""
+    """The training container's, unless another container is what keeps the pod from starting."""
     name = _trainer_name(wire)
     trainer = next((each for each in wire.status.containerStatuses if name in (each.name, "")), None)
-    if trainer and (trainer.state.running or trainer.state.terminated or trainer.lastState.terminated):
+    has_ended = trainer and (trainer.state.terminated or trainer.lastState.terminated)
+    blocked = [each for each in wire.status.containerStatuses if _is_blocked(each)]
+    if blocked and trainer not in blocked and not has_ended:
+        return blocked[0]
+    if trainer and (trainer.state.running or has_ended):
         return trainer
     sidecars = {each.name for each in wire.spec.initContainers if each.restartPolicy == "Always"}
     for status in wire.status.initContainerStatuses:
@@ -109,6 +113,17 @@ def _telling_status(wire: PodObject) -> ContainerStatus | None:
         if not is_done:
             return status
     return trainer
+
+
+def _is_blocked(status: ContainerStatus) -> bool:
+    wait = status.state.waiting
+    return bool(wait and wait.reason not in _ORDINARY_WAITS and not status.lastState.terminated)
+
+
+def _looping_sidecar(wire: PodObject) -> str | None:
+    statuses = (*wire.status.initContainerStatuses, *wire.status.containerStatuses)
+    looping = (each for each in statuses if each.state.waiting and each.state.waiting.reason == CRASH_LOOP)
+    return next((f"{each.name}: {CRASH_LOOP}" for each in looping), None)
 
 
 def _describe(pod: Pod, is_init: bool, words: str, message: str) -> str:

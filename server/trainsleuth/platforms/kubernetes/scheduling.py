@@ -179,6 +179,7 @@ def _use_by_node(tenants: Iterable[Tenant | PodObject]) -> dict[str, Amounts]:
 
 
 def _node(node: NodeObject, used: dict[str, Amounts] | None, *, ready: bool = True) -> Node:
-    name, capacity = node.metadata.name, resources(amounts(node.status.allocatable))
+    size = node.status.allocatable if ready and used is not None else node.status.when_repaired
+    name, capacity = node.metadata.name, resources(amounts(size))
     taken = resources({}, None) if used is None else resources(used.get(name, {}))
     return Node(name=name, ready=ready, capacity=capacity, used=taken)

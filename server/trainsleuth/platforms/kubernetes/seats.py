@@ -22,7 +22,7 @@ _Seat = tuple[str, tuple[int, ...]]
 
 
 def role_of(found: Found, pod: PodObject) -> str:
-    roles = filter(None, map(pod.metadata.labels.get, found.kind.role_labels))
+    roles = filter(None, map((pod.metadata.annotations | pod.metadata.labels).get, found.kind.role_labels))
     is_submitter = found.kind is kinds.RAY_JOB and "ray.io/cluster" not in pod.metadata.labels
     is_head = pod.metadata.labels.get("ray.io/node-type") == "head"
     return next(roles, "submitter" if is_submitter else "headgroup" if is_head else "worker").lower()
