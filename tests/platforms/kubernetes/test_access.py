@@ -52,7 +52,8 @@ def test_certificates_and_tokens_work_directly_and_through_a_plugin(
     before = kube.kubeconfig.read_bytes()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert answer("show", "job", job_id)["name"] == "llm"
-    assert (kube.kubeconfig.read_bytes(), list(tmp_path.iterdir())) == (before, [])
+    left = [path for path in tmp_path.iterdir() if not path.name.startswith("_jinja2-cache")]
+    assert (kube.kubeconfig.read_bytes(), left) == (before, [])
 
 
 def test_files_are_merged_and_relative_paths_start_from_their_own_file(kube, job_id, tmp_path, monkeypatch):

@@ -1,5 +1,5 @@
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -310,7 +310,7 @@ def test_a_pod_that_cannot_start_is_blamed_and_not_the_one_that_waits_for_it(kub
     worker.crash_loop(container="init-pytorch").log(f"nslookup: can't resolve '{master.name}'", "init-pytorch")
     master.wait("ImagePullBackOff", 'Back-off pulling image "vision/train:1.4"')
     if event:
-        master.event("Failed", event)
+        master.event("Failed", event, at=datetime.fromisoformat(master.await_event("Scheduled")["eventTime"]))
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["culprit"]["pod"]) == (cause, master.name)
 

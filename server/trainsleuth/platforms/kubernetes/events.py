@@ -93,9 +93,11 @@ def translate_events(events: list[EventObject], subject: tuple[str, str], limit:
 
 def _event(event: EventObject, subject: tuple[str, str]) -> Event:
     is_step, assigned = event.reason in _STEPS, _ASSIGNED.search(event.message)
+    # Trying a step again is no progress.
+    time = event.first_seen if is_step else event.last_seen
     return Event(
-        # Trying a step again is no progress.
-        time=event.first_seen if is_step else event.last_seen,
+        # Only the scheduler gives fractions of a second, which would put its events after the kubelet's.
+        time=time.replace(microsecond=0) if time else None,
         message=describe(event, subject),
         pod=event.involvedObject.name if event.involvedObject.kind == "Pod" else None,
         step=event.reason if is_step else None,
