@@ -122,3 +122,9 @@ def test_next_steps_carry_the_figures_found(diagnose):
     message = OOM + " GPU 0 has a total capacity of 79.15 GiB of which 1.10 GiB is free."
 
     assert "`2.00 GiB`" in diagnose(crash(0, message))["next_steps"][0]
+
+
+def test_an_exception_that_names_its_rank_needs_no_prefix(diagnose):
+    verdict = diagnose(traceback("AssertionError: Rank 5: found NaN in local forward loss calculation."))
+
+    assert (verdict["cause"], verdict["rank"]) == ("runtime.numerics", 5)

@@ -93,3 +93,12 @@ def test_collectives_of_different_process_groups_are_not_compared(diagnose):
     verdict = diagnose([*in_group(0, 5, 64), *in_group(1, 5, 64), *in_group(2, 9, 32)])
 
     assert (verdict["cause"], verdict["culprit"]) == ("network.collective_timeout", None)
+
+
+def test_a_vanished_pod_with_one_rank_gives_that_rank(diagnose):
+    def survivor(rank):
+        return [*crash(rank, PEER_LOST), *torchrun_end([1], first=0, offset=rank)]
+
+    verdict = diagnose(a=survivor(0), b=survivor(1), c=[BANNER], d=survivor(3))
+
+    assert (verdict["cause"], verdict["rank"], verdict["culprit"]["pod"]) == ("network.peer_lost", 2, "c")

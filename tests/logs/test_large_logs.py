@@ -69,16 +69,20 @@ def test_a_ten_megabyte_line_is_read_and_cut_around_what_matters(diagnose, fille
 
 
 def test_memory_does_not_grow_with_a_log_in_which_every_line_is_a_new_error():
-    def peak(blocks):
-        words = (f"{number:o}".translate(str.maketrans("01234567", "ghijklmn")) for number in range(10**6))
-        pieces = ("".join(f"ValueError: {next(words)} {'x' * 200}\n" for _ in range(1000)) for _ in range(blocks))
-        tracemalloc.start()
-        digest_log(Source("train.log"), pieces, bundled_matcher())
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
+    words = (f"{number:o}".translate(str.maketrans("01234567", "ghijklmn")) for number in range(10**6))
+    sizes = []
 
-    assert peak(12) < peak(6) * 1.2
+    def pieces():
+        for _ in range(16):
+            yield "".join(f"ValueError: {next(words)} {'x' * 200}\n" for _ in range(1000))
+            sizes.append(tracemalloc.get_traced_memory()[0])
+
+    tracemalloc.start()
+    digest_log(Source("train.log"), pieces(), bundled_matcher())
+    tracemalloc.stop()
+
+    # The bounded caches are full after 11,000 lines. The lines after them come to 900 kB.
+    assert sizes[15] - sizes[11] < 100_000
 
 
 FRAGMENTS = [

@@ -187,3 +187,23 @@ def test_a_requeued_job_that_resumes_is_a_new_attempt(diagnose):
     verdict = diagnose([*steps(1, 9), lost, "Resuming from step 5", *crash(3, OOM)])
 
     assert (verdict["cause"], verdict["earlier_errors"][0]["cause"]) == ("runtime.gpu_oom", "system.node_lost")
+
+
+def test_steps_flushed_after_the_launcher_s_failure_line_are_no_restart(diagnose):
+    closing, failed, *table = torchrun_end([-15, 1], first=1)
+
+    verdict = diagnose([*crash(1, OOM), closing, failed, *steps(1, 20), *table])
+
+    assert (verdict["cause"], verdict["rank"], verdict["earlier_errors"]) == ("runtime.gpu_oom", 1, [])
+    assert verdict["progress"]["last_step"] == 20
+
+
+def test_a_restart_that_shows_no_recovery_leaves_the_failure_standing(diagnose):
+    agent = [
+        "ERROR:torch.distributed.elastic.agent.server.local_elastic_agent:[default] Worker group failed",
+        "INFO:torch.distributed.elastic.agent.server.api:[default] 2/3 attempts left; will restart worker group",
+    ]
+    log = [*steps(1, 9), *crash(1, OOM), launcher_failed(1, 1), *agent]
+
+    assert diagnose(log)["cause"] == "runtime.gpu_oom"
+    assert diagnose([*log, *steps(1, 9)])["cause"] == "none"

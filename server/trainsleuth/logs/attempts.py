@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from trainsleuth.logs.digest import Attempt, Exit, Finding, Position, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE, FindingSet
-from trainsleuth.logs.lines import NOBODY, Speaker, parse_stamp
+from trainsleuth.logs.lines import Speaker, parse_stamp
 from trainsleuth.logs.training import TrainingRecord
 
 _KEPT_ATTEMPTS = 8
@@ -30,6 +30,7 @@ class AttemptLog:
         self.count = 1
         self._closed: deque[Attempt] = deque(maxlen=_KEPT_ATTEMPTS)
         self._open = _Open()
+        self._previous: _Open | None = None
         self._held = FindingSet()
         # Where a launcher last reported a failure, and which launchers have.
         self._failed_at: Position | None = None
@@ -49,7 +50,11 @@ class AttemptLog:
 
     def add_finding(self, finding: Finding) -> None:
         if finding.strength == Strength.FATAL:
-            if self._failed_at and not self.current.gave_up and finding.speakers & (self._open.dead - {NOBODY}):
+            if (
+                self._failed_at
+                and not self.current.gave_up
+                and any(map(_is_a_worker, finding.speakers & self._open.dead))
+            ):
                 self.begin_next()
             self._open.dead |= finding.speakers
         (self._held if self._failed_at and not self.current.gave_up else self._open.findings).add(finding)
@@ -67,14 +72,18 @@ class AttemptLog:
             ended = self.current.exits.pop()
             self.begin_next()
             self.add_exit(ended)
-        self._release_held()
+        self.release_held()
         self._failed_at = position
         if launcher:
             self._failed_launchers.add(launcher)
 
-    def launcher_gave_up(self) -> None:
+    def launcher_gave_up(self, listed: Exit | None) -> None:
+        """`listed` is the newest entry of torchrun's table, which holds only the processes of its last attempt."""
+        self.release_held()
+        previous = self._previous
+        if previous and any(ended is listed for ended in previous.attempt.exits):
+            self._rejoin(previous)
         self.current.gave_up = True
-        self._release_held()
 
     def restarts_with_step(self, goes_back: bool, position: Position) -> bool:
         """Whether a training step shows that the workers were started again."""
@@ -87,21 +96,32 @@ class AttemptLog:
         """A scheduler's requeue leaves no launcher's report: the job just resumes after an error."""
         return bool(self.training.series) and (self.has_failed or self._open.findings.holds_an_error())
 
-    def begin_next(self, end: Position | None = None) -> None:
+    def begin_next(self, end: Position | None = None, *, revocable: bool = False) -> None:
         self._closed.append(self._seal(self._failed_at or end or Position()))
         self.count += 1
+        self._previous = self._open if revocable else None
         self._open = _Open(findings=self._held)
         self._held, self._failed_at = FindingSet(), None
         self._failed_launchers.clear()
 
     def close(self, end: Position) -> list[Attempt]:
-        self._release_held()
+        self.release_held()
         return [*self._closed, self._seal(end)]
 
-    def _release_held(self) -> None:
+    def release_held(self) -> None:
         for finding in self._held.findings:
             self._open.findings.add(finding)
         self._held = FindingSet()
+
+    def _rejoin(self, previous: _Open) -> None:
+        """The steps that looked like a restart were buffered output, written late."""
+        self._closed.pop()
+        self.count -= 1
+        previous.attempt.exits += self.current.exits
+        previous.training = self.training
+        for finding in self._open.findings.findings:
+            previous.findings.add(finding)
+        self._previous, self._open = None, previous
 
     def _seal(self, end: Position) -> Attempt:
         attempt = self.current
@@ -109,6 +129,11 @@ class AttemptLog:
         attempt.series, attempt.divergences = self.training.series, self.training.divergences
         attempt.end = end
         return attempt
+
+
+def _is_a_worker(speaker: Speaker) -> bool:
+    """A prefix with no rank, such as a Slurm task's, is shared by torchrun and all its workers."""
+    return speaker.rank is not None or speaker.local_rank is not None
 
 
 def _at_once(earlier: Position | None, later: Position) -> bool:

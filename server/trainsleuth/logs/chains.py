@@ -68,6 +68,9 @@ def finding_of(chain: Chain) -> Finding | None:
     telling = _most_telling(meaningful)
     signature = telling.match.signature if telling.match else None
     groups = telling.match.groups if telling.match else {}
+    # In a symptom, such as a timeout, the rank can be that within a process group.
+    if chain.speaker.rank is None and signature and signature.role == "origin" and groups.get("rank", "").isdecimal():
+        speakers = {chain.speaker._replace(rank=int(groups["rank"]))}
     frame_line = _telling_frame(telling, meaningful)
     frame = FRAME.match(frame_line.body) if frame_line else None
     others = [quote(each.line) for each in (meaningful[0], meaningful[-1]) if each is not telling]

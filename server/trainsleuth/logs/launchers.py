@@ -77,6 +77,7 @@ class LauncherReader:
         self.is_present = False
         # Whose entry in torchrun's table is being read. An entry can hold that rank's traceback.
         self.table_rank: int | None = None
+        self.table_exit: Exit | None = None
         self.has_root_cause = False
         self.merges_nodes = False
         self._by_pid: dict[str, Exit] = {}
@@ -105,11 +106,12 @@ class LauncherReader:
         self.merges_nodes = self.merges_nodes or self._attempt_offset not in (None, offset)
         self.rank_offset = self._attempt_offset = offset
 
-    def forget_processes(self) -> None:
-        """A restarted container hands out the same process ids again."""
-        self._by_pid.clear()
-        self._closed_pids.clear()
+    def begin_attempt(self, *, in_place: bool) -> None:
         self._attempt_offset = None
+        if not in_place:
+            # A restarted container hands out the same process ids again.
+            self._by_pid.clear()
+            self._closed_pids.clear()
 
     def _read_start(self, body: str) -> News | None:
         if _STARTED.search(body):
@@ -161,7 +163,7 @@ class LauncherReader:
         ended.host = self._host
         if self._ranks:
             ended.rank, ended.local_rank = self._ranks
-        self.table_rank = ended.rank
+        self.table_rank, self.table_exit = ended.rank, ended
         self._host, self._ranks, self._in_root_cause = None, None, False
 
     def _read_other_exit(self, line: Line, body: str, position: Callable[[], Position]) -> News | None:

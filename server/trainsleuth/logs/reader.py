@@ -8,7 +8,7 @@ from typing import Literal
 from trainsleuth.catalog.matcher import Match, Matcher
 from trainsleuth.logs.attempts import AttemptLog
 from trainsleuth.logs.collectives import note_collective
-from trainsleuth.logs.digest import Digest, Finding, Position, Quote, Sample, Source, Strength
+from trainsleuth.logs.digest import Digest, Exit, Finding, Position, Quote, Sample, Source, Strength
 from trainsleuth.logs.launchers import LauncherReader, News
 from trainsleuth.logs.levels import Level, level_of, sounds_unwell, sounds_well
 from trainsleuth.logs.lines import NOBODY, Line, Speaker
@@ -42,7 +42,7 @@ class LogReader:
         self._matcher = matcher
         self._attempts = AttemptLog()
         self._tracebacks = TracebackReader(matcher, self._attempts.add_finding)
-        self._launcher = LauncherReader(self._attempts.add_exit)
+        self._launcher = LauncherReader(self._add_exit)
         self._milestones = MilestoneReader()
         self._tail: deque[Quote] = deque(maxlen=_TAIL_LINES)
         self._line = self._steps = self._ordinary = self._skipped = 0
@@ -175,11 +175,16 @@ class LogReader:
         if self._attempts.has_failed:
             goes_back = self._attempts.training.goes_back(line, sample)
             if self._attempts.restarts_with_step(goes_back, self._position()):
-                self._begin_attempt()
+                self._begin_attempt(in_place=not goes_back)
         self._step = self._step if sample.step is None else sample.step
         self._attempts.training.add(line, sample, self._position)
         self._attempts.current.finished = None
         self._milestones.note_step(line, sample.step)
+
+    def _add_exit(self, ended: Exit) -> None:
+        # A traceback that is still open can begin the attempt that this exit belongs to.
+        self._tracebacks.close_all()
+        self._attempts.add_exit(ended)
 
     def _follow_launcher(self, news: News, line: Line) -> None:
         self._ordinary += news == "started"
@@ -192,13 +197,15 @@ class LogReader:
             self._attempts.launcher_failed(f"{line.speaker.task}/{launcher[1]}" if launcher else None, self._position())
             self._milestones.end_attempt()
         elif news == "gave_up":
-            self._attempts.launcher_gave_up()
+            self._attempts.launcher_gave_up(self._launcher.table_exit)
         elif self._attempts.has_failed:
+            # What came before an announced start belongs to the attempt that failed.
+            self._attempts.release_held()
             self._begin_attempt()
 
-    def _begin_attempt(self) -> None:
-        self._attempts.begin_next(self._position())
-        self._launcher.forget_processes()
+    def _begin_attempt(self, *, in_place: bool = False) -> None:
+        self._attempts.begin_next(self._position(), revocable=in_place)
+        self._launcher.begin_attempt(in_place=in_place)
 
 
 def _resolves(match: Match, line: Line, finding: Finding) -> bool:

@@ -28,7 +28,8 @@ def lost_peer(symptom: Clue, clues: list[Clue], topology: Topology, *, all_read:
         note = Phrase("note.quit", code=quitter.exit_code)
         return Conclusion("runtime.exception", "inferred", evidence + conclusion.evidence, culprit, [note])
     if len(unfinished) == 1 and len(pods) > 1:
-        conclusion.culprit = Culprit(pod=unfinished[0])
+        ranks = topology.ranks_of_quiet_pod(unfinished[0])
+        conclusion.culprit = Culprit(rank=min(ranks) if len(ranks) == 1 else None, pod=unfinished[0])
         conclusion.notes.append(Phrase("note.pod_vanished", pod=unfinished[0]))
     elif not unfinished and len(left := _ranks_that_left(topology)) == 1:
         note = Phrase("note.left_early", rank=left[0])

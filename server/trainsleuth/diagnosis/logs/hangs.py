@@ -28,7 +28,7 @@ def silent_rank(timeout: Clue, clues: list[Clue], topology: Topology, *, all_rea
         return conclusion
     silent = witnessed - waiting
     if len(quiet_pods) == 1 and silent <= topology.ranks_in(quiet_pods[0]):
-        silent = topology.ranks_in(quiet_pods[0]) or _unclaimed_ranks(topology)
+        silent = topology.ranks_of_quiet_pod(quiet_pods[0])
         conclusion.culprit = Culprit(pod=quiet_pods[0])
     elif quiet_pods:
         return conclusion
@@ -88,11 +88,6 @@ def _witnessed_ranks(topology: Topology) -> set[int]:
 def _quiet_pods(waits: list[Clue], topology: Topology) -> list[str]:
     loud = {clue.pod for clue in waits if clue.cause in WAITING}
     return [pod for pod, logs in topology.pods.items() if pod not in loud and any(map(is_process_log, logs))]
-
-
-def _unclaimed_ranks(topology: Topology) -> set[int]:
-    world = len(topology.pods) * (topology.ranks_per_pod or 0)
-    return set(range(world)).difference(*map(topology.ranks_in, topology.pods))
 
 
 def _single_out(silent: set[int], topology: Topology) -> int | None:

@@ -41,6 +41,11 @@ class Topology:
             return self._stated.get(pod, set())
         return self._stated[pod] | set(range(offset, offset + self.ranks_per_pod))
 
+    def ranks_of_quiet_pod(self, pod: str) -> set[int]:
+        """For the only pod whose log may state no rank: its ranks are those that no other pod has."""
+        world = len(self.pods) * (self.ranks_per_pod or 0)
+        return self.ranks_in(pod) or set(range(world)).difference(*map(self.ranks_in, self.pods))
+
     def pod_with(self, rank: int) -> str | None:
         return next((pod for pod in self.pods if rank in self.ranks_in(pod)), None)
 
