@@ -168,3 +168,13 @@ def test_a_terminal_gets_formatting_and_progress_in_place_of_markdown():
 
     assert b"Reading" in shown and b"\x1b[1mCause:" in shown
     assert b"**" not in shown
+
+
+@pytest.mark.parametrize(("platform", "cause"), [("pai", "system.disk_full"), ("kubernetes", "resource.capacity")])
+def test_a_recording_of_format_1_still_replays(run, platform, cause):
+    """These files stand for what users have saved: never regenerate them."""
+    recording = RUNS.parent / "recordings" / f"format-1-{platform}.json"
+
+    verdict = json.loads(run("diagnose", "--replay", recording, "--json").stdout)
+
+    assert (verdict["cause"], verdict["coverage"]["gaps"]) == (cause, [])

@@ -88,7 +88,10 @@ def diagnose(
     filename: tuple[str, ...],
     **source: Any,
 ) -> None:
-    """Diagnose one job, given by its id, its console URL or NAMESPACE/NAME."""
+    """Diagnose one job.
+
+    JOB is its id, its console URL or NAMESPACE/NAME.
+    """
     if filename:
         if source["record"] or source["replay"]:
             raise click.UsageError("--filename cannot be combined with --record or --replay.")
@@ -104,7 +107,10 @@ def diagnose(
 @click.argument("name", required=False)
 @options.answering
 def demo(output: Output, name: str | None) -> None:
-    """Diagnose the bundled jobs, or one: queued, crashed, hung, preempted, healthy or kubernetes."""
+    """Diagnose the bundled jobs, offline.
+
+    NAME chooses one: queued, crashed, hung, preempted, healthy or kubernetes.
+    """
     if name and name not in DEMOS:
         raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
     verdicts = {
@@ -181,7 +187,10 @@ def list_jobs(output: Output, status: str | None, max_jobs: int, **source: Any) 
 @options.namespace
 @options.answering
 def check(output: Output, **source: Any) -> None:
-    """Say which credentials were found and which calls are permitted, trying them on JOB or the newest job."""
+    """Check the credentials and permissions.
+
+    Each call is tried on JOB, or on the newest job.
+    """
     import asyncio
 
     from trainsleuth.operations import facts
