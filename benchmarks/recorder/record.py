@@ -6,8 +6,9 @@ jobs that use them):
     nice -n 10 python benchmarks/recorder/record.py tests/cases/runs [NAME ...]
 
 The jobs and their labels are in `jobs.toml`; without names, those that have no folder yet are recorded. Each "node"
-is one launcher on 127.0.0.1. Its output is kept as printed, except that this machine's paths and host name are
-replaced. Which rank fails first is a race, so read a new recording before trusting its label.
+is one launcher on 127.0.0.1. Its output is kept as printed, except that this machine's paths and host name, and
+links to a package index, are replaced. Which rank fails first is a race, so read a new recording before trusting
+its label.
 
 PyTorch's store listens on every interface: on a shared network, record inside `unshare --net` with `lo` up.
 """
@@ -99,6 +100,7 @@ class Node:
     def anonymise(self, text: str) -> str:
         for path, stand_in in (self.workspace, "/workspace"), (sys.prefix, "/opt/venv"), (sys.base_prefix, "/usr"):
             text = text.replace(str(path), stand_in)
+        text = re.sub(r"https://[\w.]+/project/", "https://packages.example/project/", text)
         text = re.sub(r"(?m)^(  host +: )\S+", rf"\g<1>{self.pod}", text)
         return re.sub(rf"\b{re.escape(socket.gethostname())}(?![A-Za-z0-9])", self.pod, text)
 
