@@ -16,6 +16,10 @@ class Match:
     # The anchor that was found, so that a long line can be cut around it.
     anchor: str
 
+    def number(self, group: str) -> int | None:
+        text = self.groups.get(group, "")
+        return int(text) if text.isdecimal() else None
+
 
 class Matcher:
     """Holds the bundled signatures and a user's own, which take precedence."""

@@ -109,8 +109,7 @@ class AttemptLog:
         return [*self._closed, self._seal(end)]
 
     def release_held(self) -> None:
-        for finding in self._held.findings:
-            self._open.findings.add(finding)
+        self._open.findings.absorb(self._held)
         self._held = FindingSet()
 
     def _rejoin(self, previous: _Open) -> None:
@@ -119,8 +118,7 @@ class AttemptLog:
         self.count -= 1
         previous.attempt.exits += self.current.exits
         previous.training = self.training
-        for finding in self._open.findings.findings:
-            previous.findings.add(finding)
+        previous.findings.absorb(self._open.findings)
         self._previous, self._open = None, previous
 
     def _seal(self, end: Position) -> Attempt:

@@ -66,11 +66,11 @@ def finding_of(chain: Chain) -> Finding | None:
     if not meaningful:
         return None
     telling = _most_telling(meaningful)
-    signature = telling.match.signature if telling.match else None
-    groups = telling.match.groups if telling.match else {}
+    match = telling.match
+    signature = match.signature if match else None
     # In a symptom, such as a timeout, the rank can be that within a process group.
-    if chain.speaker.rank is None and signature and signature.role == "origin" and groups.get("rank", "").isdecimal():
-        speakers = {chain.speaker._replace(rank=int(groups["rank"]))}
+    if chain.speaker.rank is None and match and match.signature.role == "origin":
+        speakers = {chain.speaker._replace(rank=match.number("rank"))}
     frame_line = _telling_frame(telling, meaningful)
     frame = FRAME.match(frame_line.body) if frame_line else None
     others = [quote(each.line) for each in (meaningful[0], meaningful[-1]) if each is not telling]
@@ -78,7 +78,7 @@ def finding_of(chain: Chain) -> Finding | None:
         cause=(signature.cause if signature else None) or "runtime.exception",
         role=signature.role if signature else "origin",
         strength=_strength(chain, telling),
-        quote=quote(telling.line, telling.match.anchor if telling.match else ""),
+        quote=quote(telling.line, match.anchor if match else ""),
         first=position,
         last=position,
         speakers=speakers,
@@ -88,8 +88,8 @@ def finding_of(chain: Chain) -> Finding | None:
         generic=signature.generic if signature else False,
         context=(*map(quote, filter(None, (frame_line, telling.assertion))), *dict.fromkeys(others)),
         location=f"{PurePosixPath(frame['path']).name}:{frame['line']}" if frame else None,
-        blamed_rank=int(groups["culprit"]) if groups.get("culprit", "").isdecimal() else None,
-        node=groups.get("node"),
+        blamed_rank=match.number("culprit") if match else None,
+        node=match.groups.get("node") if match else None,
     )
 
 

@@ -215,3 +215,8 @@ class Digest:
     @property
     def latest(self) -> Attempt:
         return self.attempts[-1]
+
+    @property
+    def holds_program_output(self) -> bool:
+        """A kernel's log can have a launcher's output pasted into it."""
+        return not self.is_system_log or self.has_launcher

@@ -30,6 +30,10 @@ class FindingSet:
         for kind, shapes in self._kinds.items():
             self._kinds[kind] = {key: finding for key, finding in shapes.items() if not resolved(finding)}
 
+    def absorb(self, other: "FindingSet") -> None:
+        for finding in other.findings:
+            self.add(finding)
+
     def add(self, finding: Finding) -> None:
         shapes = self._kinds.setdefault((finding.cause, finding.role, finding.strength), {})
         key = f"{finding.uncaught} {finding.location} {shape(finding.quote.text)}"

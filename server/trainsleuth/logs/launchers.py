@@ -76,7 +76,6 @@ class LauncherReader:
         self.spawns_ranks = False
         self.is_present = False
         # Whose entry in torchrun's table is being read. An entry can hold that rank's traceback.
-        self.table_rank: int | None = None
         self.table_exit: Exit | None = None
         self.has_root_cause = False
         self.merges_nodes = False
@@ -92,7 +91,7 @@ class LauncherReader:
         """Returns what the line means for the attempt, or None if it is not a launcher's."""
         body = line.body if len(line.message) < 1000 else line.message[-1000:]
         if body.startswith(("-----", "=====")):
-            self.table_rank = None
+            self.table_exit = None
         if body.endswith("]:") and _TABLE_INDEX.fullmatch(body):
             return "detail"
         if not _WORTH_A_LOOK.occurs_in(body):
@@ -163,7 +162,7 @@ class LauncherReader:
         ended.host = self._host
         if self._ranks:
             ended.rank, ended.local_rank = self._ranks
-        self.table_rank, self.table_exit = ended.rank, ended
+        self.table_exit = ended
         self._host, self._ranks, self._in_root_cause = None, None, False
 
     def _read_other_exit(self, line: Line, body: str, position: Callable[[], Position]) -> News | None:

@@ -76,8 +76,9 @@ class LogReader:
         if news := self._launcher.read(line, self._position):
             self._follow_launcher(news, line)
             return "continued"
-        if speaker is NOBODY and self._launcher.table_rank is not None and line.body.startswith("  "):
-            line.speaker = Speaker(rank=self._launcher.table_rank)
+        listed = self._launcher.table_exit
+        if speaker is NOBODY and listed and listed.rank is not None and line.body.startswith("  "):
+            line.speaker = Speaker(rank=listed.rank)
         if self._tracebacks.read(line, self._position):
             return "continued"
         return self._read_message(line)
@@ -141,8 +142,7 @@ class LogReader:
         if match is None and level != "error" and (_DEBRIS.match(line.body) or not sounds_unwell(line.message)):
             return None
         position = self._position()
-        groups = match.groups if match else {}
-        rank = int(groups["rank"]) if groups.get("rank", "").isdecimal() else None
+        rank = match.number("rank") if match else None
         speaker = line.speaker
         # A rank inside a message can be that within a process group, so it serves only where there are no prefixes.
         if not self._has_rank_prefixes and (rank := line.stated_rank() if rank is None else rank) is not None:
@@ -164,8 +164,8 @@ class LogReader:
             speakers={speaker},
             stamped=line.stamp is not None,
             generic=match.signature.generic,
-            blamed_rank=int(groups["culprit"]) if groups.get("culprit", "").isdecimal() else None,
-            node=groups.get("node"),
+            blamed_rank=match.number("culprit"),
+            node=match.groups.get("node"),
         )
 
     def _follow_progress(self, line: Line, sample: Sample) -> None:

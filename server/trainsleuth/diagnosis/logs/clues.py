@@ -60,6 +60,10 @@ def is_process_log(digest: Digest) -> bool:
     return digest.source.node_rank is not None or digest.has_launcher or bool(digest.latest.series) or not digest.tail
 
 
+def ranks_of(clues: Iterable[Clue]) -> set[int]:
+    return {rank for clue in clues for rank in clue.ranks}
+
+
 def rank_ranges(ranks: Iterable[int]) -> str:
     """Writes 0, 1, 2, 5 as "0-2, 5"."""
     runs = [[rank for _, rank in run] for _, run in groupby(enumerate(sorted(ranks)), lambda pair: pair[1] - pair[0])]

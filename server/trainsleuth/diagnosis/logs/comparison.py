@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from trainsleuth.diagnosis.conclusion import cite, cite_text
-from trainsleuth.diagnosis.logs.clues import Clue, pod_of, rank_ranges
+from trainsleuth.diagnosis.logs.clues import Clue, pod_of, rank_ranges, ranks_of
 from trainsleuth.logs.digest import Digest, Quote, Strength
 from trainsleuth.logs.lines import LineParser
 from trainsleuth.logs.quoting import cut, shape
@@ -27,7 +27,7 @@ def fold_ranks(clues: list[Clue]) -> list[RankGroup]:
 
 
 def _group(members: list[Clue]) -> RankGroup:
-    ranks = set[int]().union(*(clue.ranks for clue in members))
+    ranks = ranks_of(members)
     first = min(members, key=lambda clue: (clue.finding.role != "origin", clue.exit_code is not None))
     text = cite_text("", _message(first.finding.quote), first.finding.quote.focus, leading=True).text
     return RankGroup(

@@ -39,7 +39,7 @@ def lost_peer(symptom: Clue, clues: list[Clue], topology: Topology, *, all_read:
 
 def _ranks_that_left(topology: Topology) -> list[int]:
     """torchrun's table lists every process that did not exit with 0."""
-    digests = [digest for logs in topology.pods.values() for digest in logs]
+    digests = topology.digests
     if not all(any(digest.has_root_cause for digest in logs) for logs in topology.pods.values()):
         return []
     listed = {ended.rank for digest in digests for ended in digest.latest.exits}

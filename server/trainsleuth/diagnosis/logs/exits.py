@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trainsleuth.catalog.signature import Role
-from trainsleuth.diagnosis.logs.clues import Clue, pod_of
+from trainsleuth.diagnosis.logs.clues import Clue, pod_of, ranks_of
 from trainsleuth.diagnosis.logs.topology import Topology
 from trainsleuth.logs.digest import SIGNALS, WAITING, Attempt, Digest, Exit, Finding, Strength
 
@@ -29,7 +29,7 @@ def join_exits(clues: list[Clue], attempts: Sequence[tuple[Digest, Attempt]], to
     joined = [clue for pod_clues in by_pod.values() for clue in _demote_aborts(pod_clues)]
     for digest, attempt in attempts:
         pod_clues = [clue for clue in by_pod[pod_of(digest)] if clue.finding.strength >= Strength.ERROR]
-        explained = {rank for clue in pod_clues if clue.cause != "unknown" for rank in clue.ranks}
+        explained = ranks_of(clue for clue in pod_clues if clue.cause != "unknown")
         exits = [_exit_clue(ended, digest, topology) for ended in attempt.exits if _by_itself(ended)]
         unexplained = [clue for clue in exits if not clue.ranks & explained]
         unprefixed = [clue for clue in pod_clues if clue.cause != "unknown" and not clue.ranks and not clue.local_ranks]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
-from trainsleuth.diagnosis.logs.clues import MISMATCH, Clue, is_process_log, rank_ranges
+from trainsleuth.diagnosis.logs.clues import MISMATCH, Clue, is_process_log, rank_ranges, ranks_of
 from trainsleuth.diagnosis.logs.topology import Topology
 from trainsleuth.logs.digest import SIGNALS, WAITING, Digest
 from trainsleuth.model.base import Phrase
@@ -15,7 +15,7 @@ def silent_rank(timeout: Clue, clues: list[Clue], topology: Topology, *, all_rea
     """Who did not time out. Silence counts only where the log that would hold the words was read."""
     conclusion = Conclusion(timeout.cause, "symptom", [timeout.evidence(leading=True)])
     waits = [clue for clue in clues if clue.cause in WAITING or clue.finding.is_exception]
-    waiting = {rank for clue in waits for rank in clue.ranks}
+    waiting = ranks_of(waits)
     witnessed = _witnessed_ranks(topology)
     unwitnessed = set(range(min(max(waiting, default=0), 2 * len(waiting) + 16))) - waiting - witnessed
     quiet_pods = _quiet_pods(waits, topology)
@@ -40,8 +40,7 @@ def silent_rank(timeout: Clue, clues: list[Clue], topology: Topology, *, all_rea
         conclusion.notes.append(Phrase(key, rank=rank, waiting=rank_ranges(waiting)))
         conclusion.evidence += [
             cite(digest.source.name, ended.quote)
-            for logs in topology.pods.values()
-            for digest in logs
+            for digest in topology.digests
             for ended in digest.latest.exits
             if ended.rank == rank
         ]
@@ -60,7 +59,7 @@ def _waiting_elsewhere(waits: list[Clue], timeout: Conclusion) -> Conclusion | N
     for clue in waits:
         if clue.cause in WAITING and clue.finding.location:
             by_place[clue.finding.location].append(clue)
-    ranks = {place: set[int]().union(*(clue.ranks for clue in clues)) for place, clues in by_place.items()}
+    ranks = {place: ranks_of(clues) for place, clues in by_place.items()}
     places = sorted(ranks, key=lambda place: len(ranks[place]))
     if len(places) != 2 or len(ranks[places[0]]) != 1 or len(ranks[places[1]] - ranks[places[0]]) < 2:
         return None
@@ -92,7 +91,7 @@ def _quiet_pods(waits: list[Clue], topology: Topology) -> list[str]:
 
 def _single_out(silent: set[int], topology: Topology) -> int | None:
     """Launchers end some waiting ranks before they time out, so several can be silent."""
-    digests = [digest for logs in topology.pods.values() for digest in logs]
+    digests = topology.digests
     ignored_sigterm = {e.rank for d in digests for e in d.latest.exits if e.code == -SIGNALS["KILL"]}
     for suspects in (silent, silent & ignored_sigterm, silent & ranks_behind(digests)):
         if len(suspects) == 1:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
-from trainsleuth.diagnosis.logs.clues import MISMATCH, Clue, rank_ranges
+from trainsleuth.diagnosis.logs.clues import MISMATCH, Clue, rank_ranges, ranks_of
 from trainsleuth.diagnosis.logs.dissent import dissenting_rank
 from trainsleuth.logs.digest import SIGNALS, WAITING, Digest, Finding, Strength
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
@@ -44,7 +44,7 @@ def explain_origin(origin: Clue, clues: list[Clue], digests: Sequence[Digest]) -
         conclusion.evidence.append(killed[0].evidence())
     if origin.finding.location:
         conclusion.figures["location"] = origin.finding.location
-    ranks = set[int]().union(*(clue.ranks for clue in alike))
+    ranks = ranks_of(alike)
     if len(ranks) > 1:
         conclusion.notes.append(Phrase("note.many_ranks", ranks=rank_ranges(ranks), count=len(ranks)))
     if origin.finding.strength < Strength.ERROR and origin.cause != "runtime.numerics":
@@ -90,7 +90,7 @@ def single_out(telling: Clue, alike: list[Clue]) -> Culprit | None:
     alike = [clue for clue in alike if not clue.shared]
     if bystander or not alike:
         return None
-    ranks = set[int]().union(*(clue.ranks for clue in alike))
+    ranks = ranks_of(alike)
     local_ranks = set[int]().union(*(clue.local_ranks for clue in alike))
     pods, nodes = {clue.pod for clue in alike}, {clue.node for clue in alike} - {None}
     node = nodes.pop() if len(nodes) == 1 else None

@@ -78,7 +78,7 @@ class _Job:
     """What the logs of the latest attempt show together."""
 
     def __init__(self, digests: list[Digest]) -> None:
-        self._programs = [digest for digest in digests if not digest.is_system_log or digest.has_launcher]
+        self._programs = [digest for digest in digests if digest.holds_program_output]
         attempts = [digest.latest for digest in self._programs]
         self._has_failed = any(_shows_failure(attempt) for attempt in attempts)
         self._has_finished = any(attempt.finished for attempt in attempts)
@@ -90,7 +90,7 @@ class _Job:
         if finding.uncaught:
             # A program's own logger can use the same prefix.
             return digest.latest.end.steps - finding.last.steps >= _STEPS_AFTER_AN_ENDING
-        if digest.is_system_log and not digest.has_launcher and self._programs:
+        if not digest.holds_program_output and self._programs:
             return self._is_unrelated(finding)
         return self._shown_by_own_log(finding, digest) or self._shown_by_other_logs(finding, digest)
 

@@ -13,8 +13,9 @@ class Topology:
     def __init__(self, digests: Sequence[Digest]) -> None:
         self.pods: dict[str, list[Digest]] = defaultdict(list)
         for digest in digests:
-            if not digest.is_system_log or digest.has_launcher:
+            if digest.holds_program_output:
                 self.pods[pod_of(digest)].append(digest)
+        self.digests = [digest for logs in self.pods.values() for digest in logs]
         self._stated = {pod: _stated_ranks(logs) for pod, logs in self.pods.items()}
         self.ranks_per_pod = self._common_size()
         self._offsets = {pod: self._offset(pod) for pod in self.pods}
@@ -60,8 +61,8 @@ class Topology:
 
     def _common_size(self) -> int | None:
         """Ranks in a pod, from the spacing of the pods' first ranks, or else from the fullest pod."""
-        offsets = sorted({d.rank_offset for logs in self.pods.values() for d in logs if d.rank_offset is not None})
-        if any(digest.merges_nodes for logs in self.pods.values() for digest in logs):
+        offsets = sorted({digest.rank_offset for digest in self.digests if digest.rank_offset is not None})
+        if any(digest.merges_nodes for digest in self.digests):
             return None
         local_sizes = [max(_local_ranks(logs), default=-1) + 1 for logs in self.pods.values()]
         spans = [max(ranks) - min(ranks) + 1 for ranks in self._stated.values() if ranks]
