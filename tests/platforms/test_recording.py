@@ -9,6 +9,7 @@ import pytest
 from tests.support.pai import JOB_ID, KEY_ID, NOW, QUOTA_ID, SECRET, Answer, make_diagnosis, make_job, make_quota
 from tests.support.pai.calls import failure, opened, read_job
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.job import JobFilter
 from trainsleuth.platforms import recording
 from trainsleuth.platforms.recording import Recorder, Recording
 
@@ -55,7 +56,7 @@ async def everything(platform, order=list):
         await platform.sanity_checks(job),
         await platform.utilisation(job),
         await platform.queue_facts(job),
-        await platform.list_jobs(None, 50),
+        await platform.list_jobs(JobFilter(), 50),
     )
 
 
@@ -185,7 +186,7 @@ async def test_a_smaller_limit_is_served_from_the_recorded_reply(pai, path, keep
 
 async def test_a_request_that_was_not_recorded_says_so(saved):
     with pytest.raises(TrainsleuthError) as caught:
-        await replay(saved, lambda platform: platform.list_jobs(None, 5))
+        await replay(saved, lambda platform: platform.list_jobs(JobFilter(), 5))
     assert (caught.value.kind, caught.value.details["action"]) == ("not_recorded", "ListJobs")
 
 

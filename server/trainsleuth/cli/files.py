@@ -12,8 +12,6 @@ from trainsleuth.cli.output import Output
 from trainsleuth.operations.logs import diagnose_logs, load_matcher
 from trainsleuth.reports.drafts import validate_draft
 
-BLOCKING_FAULT = 1
-
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
@@ -54,7 +52,7 @@ def validate(
     )
     output.answer(result)
     if not result.valid:
-        raise SystemExit(BLOCKING_FAULT)
+        raise SystemExit(options.BLOCKING_FAULT)
 
 
 def _text(file: BinaryIO) -> str:

@@ -1,56 +1,23 @@
 """Commands that read a platform."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trainsleuth import limits
-from trainsleuth.bundled import BUNDLED
 from trainsleuth.cli import options
+from trainsleuth.cli.connection import ask
 from trainsleuth.cli.output import Output
-from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.results import Result
 from trainsleuth.model.verdict import Scenario, Verdict
 from trainsleuth.operations.logs import diagnose_logs, load_matcher
-from trainsleuth.reports.guard import guard
 
 if TYPE_CHECKING:
     from trainsleuth.platforms.base import Platform
 
-AnswerT = TypeVar("AnswerT")
 
-DEMOS = ("queued", "crashed", "hung", "preempted", "healthy", "kubernetes")
-
-
-def _ask(
-    operation: Callable[["Platform"], Awaitable[AnswerT]],
-    replay: Sequence[Traversable] = (),
-    record: Path | None = None,
-    **target: str | None,
-) -> AnswerT:
-    import asyncio
-
-    from trainsleuth.platforms.base import Target
-    from trainsleuth.platforms.connect import connect
-    from trainsleuth.platforms.recording import Recorder, Recording
-
-    async def run() -> AnswerT:
-        recorder = Recorder() if record else None
-        async with connect(Target(**target), recorder=recorder, replay=[*map(Recording.load, replay)]) as platform:
-            try:
-                return await operation(platform)
-            finally:
-                # A run that failed is the one most worth attaching to a bug report.
-                if recorder and record and recorder.exchanges:
-                    recorder.save(record)
-
-    return asyncio.run(run())
-
-
-def _diagnose(output: Output, source: dict[str, Any], signatures: Path | None = None, **request: Any) -> Verdict:
+def diagnose_live(output: Output, source: dict[str, Any], signatures: Path | None = None, **request: Any) -> Verdict:
     from trainsleuth.operations.diagnose import diagnose_job
 
     matcher = load_matcher(signatures)
@@ -59,7 +26,7 @@ def _diagnose(output: Output, source: dict[str, Any], signatures: Path | None = 
         async def on_progress(done: int, total: int) -> None:
             show_progress(done, total)
 
-        return _ask(
+        return ask(
             lambda platform: diagnose_job(platform, matcher=matcher, on_progress=on_progress, **request), **source
         )
 
@@ -98,34 +65,9 @@ def diagnose(
         matcher, job_id = load_matcher(signatures), source["job_id"]
         output.answer(diagnose_logs(filename, matcher=matcher, must_be_saved=True, job_id=job_id, scenario=scenario))
         return
-    output.answer(_diagnose(output, source, signatures, scenario=scenario, utilisation=utilisation))
+    output.answer(diagnose_live(output, source, signatures, scenario=scenario, utilisation=utilisation))
     if source["record"]:
         output.remark("cli.recorded", path=str(source["record"]))
-
-
-@click.command()
-@click.argument("name", required=False)
-@options.answering
-def demo(output: Output, name: str | None) -> None:
-    """Diagnose the bundled jobs, offline.
-
-    NAME chooses one: queued, crashed, hung, preempted, healthy or kubernetes.
-    """
-    if name and name not in DEMOS:
-        raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
-    verdicts = {
-        each: _diagnose(output, {"replay": [BUNDLED / "demos" / f"{each}.json"]})
-        for each in DEMOS
-        if name in (None, each)
-    }
-    if output.as_json and not name:
-        output.data({each: guard(verdict, output.language).data for each, verdict in verdicts.items()})
-        return
-    for position, (each, verdict) in enumerate(verdicts.items()):
-        if position:
-            output.markdown("\n---\n")
-        output.remark("cli.demo", name=each)
-        output.answer(verdict)
 
 
 @click.command()
@@ -165,7 +107,7 @@ def show(
                 return await facts.quota_diagnosis(platform, load_matcher(signatures))
         return await facts.get_job(platform)
 
-    output.answer(_ask(read, **source))
+    output.answer(ask(read, **source))
 
 
 @click.command("jobs")
@@ -178,7 +120,7 @@ def list_jobs(output: Output, status: str | None, max_jobs: int, **source: Any) 
     """List jobs, newest first."""
     from trainsleuth.operations import facts
 
-    output.answer(_ask(lambda platform: facts.list_jobs(platform, status, max_jobs), **source))
+    output.answer(ask(lambda platform: facts.list_jobs(platform, status, max_jobs), **source))
 
 
 @click.command()

@@ -3,7 +3,7 @@
 import click
 
 from trainsleuth import __version__
-from trainsleuth.cli import assistants, files, jobs
+from trainsleuth.cli import assistants, demos, files, gpu, jobs, preflight, usage
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -16,7 +16,8 @@ def trainsleuth() -> None:
 
 
 for command in (
-    *(jobs.diagnose, jobs.show, jobs.list_jobs, jobs.check, jobs.demo),
+    *(jobs.diagnose, jobs.show, jobs.list_jobs, jobs.check, demos.demo),
+    *(usage.usage, gpu.gpu, preflight.preflight),
     *(files.logs, files.validate),
     *(assistants.serve, assistants.setup, assistants.skill),
 ):

@@ -13,6 +13,7 @@ from trainsleuth.model.base import Language
 
 Command = Callable[..., None]
 
+BLOCKING_FAULT = 1
 COULD_NOT_RUN = 2
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -51,11 +52,12 @@ def answering(command: Command) -> Command:
 
 def account(command: Command) -> Command:
     for option in (
+        setting("--cluster", help="The SiFlow cluster. By default SIFLOW_CLUSTER."),
         setting("--context", help="The kubeconfig context. By default the current one."),
         setting("--profile", help="The aliyun CLI profile to take credentials from."),
         setting("--workspace", help="The workspace id."),
         setting("--region", help="Such as cn-hangzhou. By default from the URL, the environment or the profile."),
-        setting("--platform", help="pai or kubernetes. By default the id's form, or the only one set up."),
+        setting("--platform", help="pai, kubernetes, siflow or rlark. By default by the id, or the only one set up."),
     ):
         command = option(command)
     return command

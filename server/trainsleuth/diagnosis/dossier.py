@@ -136,6 +136,7 @@ class Dossier:
             platform=job.platform,
             job_id=job.id,
             job_name=job.name,
+            chosen_by=job.chosen_by,
             status=job.status,
             ended=job.ended,
             reason_code=stated.sub_status if stated else job.reason_code,
@@ -143,6 +144,7 @@ class Dossier:
             links=job.links,
             **details,
         )
+        verdict.notes = [*verdict.notes, *job.notes]
         denied = [
             gap
             for want, gap in self.gaps.items()

@@ -1,8 +1,10 @@
 """Chooses the analysis from the job's status, unless the caller chose one."""
 
+from trainsleuth.diagnosis import attempts, first_run, recovery
 from trainsleuth.diagnosis.conclusion import Conclusion
 from trainsleuth.diagnosis.dossier import Assessment, Dossier
 from trainsleuth.diagnosis.failure import diagnose_failure
+from trainsleuth.diagnosis.gpu import culprit
 from trainsleuth.diagnosis.health import diagnose_health
 from trainsleuth.diagnosis.queue import diagnose_queue
 from trainsleuth.diagnosis.starting import diagnose_start
@@ -19,9 +21,17 @@ _BY_PHASE: dict[Phase, Scenario] = {
     "failed": "failure",
     "failing": "failure",
 }
+# Each adds its findings to a verdict, and sees those of the ones before it.
+_REVIEWS = (attempts.review, culprit.review, recovery.review, first_run.review)
 
 
 def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = False) -> Assessment:
+    routed = _route(dossier, scenario, utilisation)
+    further = [want for review in _REVIEWS for want in review(dossier, routed.verdict)]
+    return Assessment(routed.verdict, routed.wants + further)
+
+
+def _route(dossier: Dossier, scenario: Scenario | None, utilisation: bool) -> Assessment:
     phase = dossier.job.phase
     match scenario or _BY_PHASE.get(phase):
         case "queue":

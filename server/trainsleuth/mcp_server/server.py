@@ -11,7 +11,11 @@ from pydantic import Field
 from trainsleuth import __version__
 from trainsleuth.mcp_server.guarded import GuardedServer
 from trainsleuth.mcp_server.settings import Settings
-from trainsleuth.mcp_server.tools import Tools
+from trainsleuth.mcp_server.tools.base import Tools
+from trainsleuth.mcp_server.tools.gpu import GpuTools
+from trainsleuth.mcp_server.tools.jobs import JobTools
+from trainsleuth.mcp_server.tools.preflight import PreflightTools
+from trainsleuth.mcp_server.tools.usage import UsageTools
 from trainsleuth.model.base import Language
 from trainsleuth.operations.skills import references
 from trainsleuth.reports.wording import Wording
@@ -27,15 +31,8 @@ def build_server(settings: Settings) -> GuardedServer:
     instructions = Wording("en").render("mcp/instructions")
     server = GuardedServer("trainsleuth", version=__version__, instructions=instructions, log_level="WARNING")
     server.language = settings.language
-    tools = Tools(settings)
-    local = (tools.diagnose_logs, tools.validate_report)
-    for name in (name for name in vars(Tools) if not name.startswith("_")):
-        tool = getattr(tools, name)
-        hints = ToolAnnotations(
-            read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=tool not in local
-        )
-        description = " ".join((inspect.getdoc(tool) or "").split())
-        server.add_tool(tool, title=name.replace("_", " ").capitalize(), description=description, annotations=hints)
+    for group in (JobTools, UsageTools, GpuTools, PreflightTools):
+        _add_tools(server, group(settings))
     for reference in references():
         uri = f"trainsleuth://references/{reference.name}"
         server.add_resource(
@@ -46,6 +43,17 @@ def build_server(settings: Settings) -> GuardedServer:
     for scenario, description in _PROMPTS.items():
         server.prompt(name=f"diagnose_{scenario}", description=description)(_prompt(scenario, settings.language))
     return server
+
+
+def _add_tools(server: GuardedServer, tools: Tools) -> None:
+    for name, member in vars(type(tools)).items():
+        if name.startswith("_") or not inspect.isfunction(member):
+            continue
+        hints = ToolAnnotations(
+            read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=name not in tools.offline
+        )
+        title, description = name.replace("_", " ").capitalize(), " ".join((inspect.getdoc(member) or "").split())
+        server.add_tool(getattr(tools, name), title=title, description=description, annotations=hints)
 
 
 def _prompt(scenario: str, default_language: Language) -> Callable[..., str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainsleuth.catalog.matcher import Matcher, bundled_matcher
 from trainsleuth.model.base import Language
+from trainsleuth.model.scope import Scope
 from trainsleuth.platforms.base import Target
 from trainsleuth.platforms.recording import Recording
 
@@ -23,3 +24,6 @@ class Settings:
     log_folders: Sequence[Path] = field(default_factory=default_log_folders)
     replay: Sequence[Recording] = ()
     matcher: Matcher = field(default_factory=bundled_matcher)
+    # The image registries that a preflight check may contact, as host or host:port.
+    registries: Sequence[str] = ()
+    scope: Scope = field(default_factory=Scope)

@@ -3,13 +3,16 @@
 from datetime import datetime
 from typing import Literal
 
-from trainsleuth.model.base import Model
+from trainsleuth.model.base import Model, Phrase
+from trainsleuth.model.first_run import Launch
 from trainsleuth.model.gap import Gap
+from trainsleuth.model.recovery import Recovery
 
 # A failing job has not ended, but its pods have failed or keep failing.
 Phase = Literal["queued", "starting", "running", "failing", "succeeded", "failed", "stopped", "unknown"]
 PodPhase = Literal["pending", "running", "succeeded", "failed", "unknown"]
-Supply = Literal["sanity_checks", "utilisation", "diagnosis_api", "nodes", "earlier_logs"]
+Supply = Literal["sanity_checks", "utilisation", "diagnosis_api", "nodes", "earlier_logs", "job_log"]
+ChosenBy = Literal["name", "newest"]
 ResourceName = Literal["gpu", "cpu", "memory_gib"]
 RESOURCE_NAMES: tuple[ResourceName, ...] = ("gpu", "cpu", "memory_gib")
 
@@ -55,6 +58,8 @@ class Pod(Model):
     # The container that the exit code, the times and the log belong to, and whether to its run before the latest.
     container: str | None = None
     previous_run: bool = False
+    # All whose log can be asked for.
+    containers: list[str] = []
     # Why it ended badly or cannot start, in the platform's words, and the cause id that this states by itself.
     reason: str | None = None
     stated_cause: str | None = None
@@ -107,6 +112,7 @@ class Job(Model):
     name: str = ""
     kind: str = ""
     region: str | None = None
+    cluster: str | None = None
     workspace: str | None = None
     namespace: str | None = None
     user_id: str | None = None
@@ -144,6 +150,12 @@ class Job(Model):
     # Pods that it had and that are no longer to be found, and what else could not be read of the job itself.
     pods_gone: int = 0
     gaps: list[Gap] = []
+    # Facts of the platform's own that belong in any verdict.
+    notes: list[Phrase] = []
+    recovery: Recovery | None = None
+    launch: Launch | None = None
+    # Set when the caller did not give its id.
+    chosen_by: ChosenBy | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -161,7 +173,39 @@ class Job(Model):
         return sum(pods * (amount or 0) for pods, amount in amounts)
 
 
+class Period(Model):
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def holds(self, time: datetime) -> bool:
+        return (self.since or time) <= time <= (self.until or time)
+
+
+class JobFilter(Period):
+    """The period selects the jobs that existed during it: created before its end, and not ended before its start."""
+
+    status: str | None = None
+    # Those of whoever the credentials belong to.
+    mine: bool = False
+    # A name or an id.
+    user: str | None = None
+    # Part of the display name, in any case.
+    name: str | None = None
+    node: str | None = None
+
+    def admits(self, job: Job) -> bool:
+        """By its name, user and times. What the status, `mine` and the node mean is up to the platform."""
+        return (
+            (self.name or "").casefold() in job.name.casefold()
+            and (not self.user or self.user.casefold() in {(each or "").casefold() for each in (job.user, job.user_id)})
+            and not (self.until and job.created_at and job.created_at > self.until)
+            and not (self.since and job.ended and (job.finished_at or job.created_at or self.since) < self.since)
+        )
+
+
 class JobList(Model):
     jobs: list[Job]
     total: int | None = None
     gaps: list[Gap] = []
+    # Such as that the search did not reach every job.
+    notes: list[Phrase] = []

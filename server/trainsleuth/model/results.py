@@ -1,6 +1,7 @@
 """What the fact tools return. Keys can be added; none is ever renamed or removed."""
 
 from datetime import datetime
+from typing import ClassVar
 
 from pydantic import computed_field
 
@@ -13,6 +14,9 @@ from trainsleuth.model.verdict import QueueFindings
 
 
 class Result(Model):
+    # The template in `prompts/`. By default that of `XResult` is `facts/x`.
+    layout: ClassVar[str | None] = None
+
     notes: list[Phrase] = []
     # Long lines were cut, or long lists were.
     shortened: bool = False

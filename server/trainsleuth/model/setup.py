@@ -16,6 +16,7 @@ class Setup(Model):
     # Where the credentials came from and of what kind they are.
     credentials: Phrase | None = None
     region: str | None = None
+    cluster: str | None = None
     context: str | None = None
     namespace: str | None = None
     permissions: list[Permission] = []

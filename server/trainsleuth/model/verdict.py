@@ -1,12 +1,17 @@
 """The answer to a diagnosis, as `--json` prints it. Keys can be added; none is ever renamed or removed."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
+from trainsleuth.model.attempts import AttemptOutcome
 from trainsleuth.model.base import Model, Phrase
+from trainsleuth.model.first_run import FirstRun
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Links, ResourceName, Resources
+from trainsleuth.model.gpu import GpuNodeFindings, Isolation, Layer
+from trainsleuth.model.job import ChosenBy, Links, ResourceName, Resources
 from trainsleuth.model.queue import CheckName, Holder, HyperNode, Obstacle, QueuePlace, Quota
+from trainsleuth.model.recovery import RecoveryFindings
+from trainsleuth.model.stacks import StackFindings
 from trainsleuth.model.telemetry import PodUtilisation
 
 Scenario = Literal["queue", "failure", "health"]
@@ -179,8 +184,11 @@ class HealthFindings(Model):
 
 
 class Verdict(Model):
+    # The template in `prompts/`, for a kind of verdict that has its own.
+    layout: ClassVar[str | None] = None
+
     schema_version: Literal[1] = 1
-    scenario: Scenario | Literal["starting", "stopped"]
+    scenario: Scenario | Literal["starting", "stopped", "gpu_node"]
     cause: str
     basis: Basis
     # The answer in one sentence.
@@ -195,6 +203,7 @@ class Verdict(Model):
     platform: str | None = None
     job_id: str | None = None
     job_name: str | None = None
+    chosen_by: ChosenBy | None = None
     status: str | None = None
     ended: bool | None = None
     reason_code: str | None = None
@@ -215,6 +224,16 @@ class Verdict(Model):
     queue: QueueFindings | None = None
     waiting: Waiting | None = None
     health: HealthFindings | None = None
+    # Oldest first.
+    attempts: list[AttemptOutcome] = []
+    stacks: StackFindings | None = None
+    recovery: RecoveryFindings | None = None
+    first_run: FirstRun | None = None
+    # Set when a GPU node was examined.
+    layer: Layer | None = None
+    isolation: Isolation | None = None
+    drain: bool | None = None
+    gpu_node: GpuNodeFindings | None = None
     # Details were left out to keep within the size limit.
     shortened: bool = False
     # Set when the full report broke this rule, and only the bare facts are given.

@@ -10,7 +10,7 @@ from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Job, Pod
+from trainsleuth.model.job import Job, JobFilter, Pod
 from trainsleuth.model.results import (
     EventsResult,
     JobResult,
@@ -50,7 +50,7 @@ async def get_job(platform: Platform) -> JobResult:
 
 async def list_jobs(platform: Platform, status: str | None = None, max_jobs: int = 20) -> JobsResult:
     limit, notes = _clamped(max_jobs, limits.LISTED_JOBS)
-    listing = await platform.list_jobs(status, limit)
+    listing = await platform.list_jobs(JobFilter(status=status), limit)
     notes += _unread(listing.gaps)
     return JobsResult(total=listing.total, jobs=[JobRow(**_row(job)) for job in listing.jobs[:limit]], notes=notes)
 

@@ -11,7 +11,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.scanner import digest_log
 from trainsleuth.model.verdict import Scenario, Verdict
-from trainsleuth.platforms.files.discovery import find_logs, find_saved_objects
+from trainsleuth.platforms.files.discovery import LogFile, find_logs, find_saved_objects
 from trainsleuth.platforms.files.reading import read_log
 from trainsleuth.platforms.files.sniffing import begins_with_objects, holds_objects
 
@@ -49,6 +49,23 @@ def diagnose_logs(
         saved = SavedOutput.open(objects, text, files, problems, job_id, required=must_be_saved)
     if saved:
         files, text = saved.log_files, saved.log_text
+    digests, empty = read_logs(files, text, matcher, problems, on_progress)
+    gaps = [problem.as_gap(str(problem.details["path"])) for problem in problems]
+    if saved:
+        return saved.diagnose(digests + empty, gaps, matcher, scenario)
+    if not digests:
+        raise problems[0] if problems else TrainsleuthError("no_logs_given")
+    return diagnose_files(digests + empty, gaps)
+
+
+def read_logs(
+    files: Sequence[LogFile],
+    text: str | None,
+    matcher: Matcher,
+    problems: list[TrainsleuthError],
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[list[Digest], list[Digest]]:
+    """The digests of the logs that hold something, and of the empty ones. What cannot be read joins `problems`."""
     digests = digest_log(Source("text"), [text], matcher) if text and text.strip() else []
     empty: list[Digest] = []
     for done, file in enumerate(files):
@@ -61,9 +78,4 @@ def diagnose_logs(
         # torchrun makes files for every rank, whether it prints or not.
         if problem and not (is_empty and file.source.local_rank is not None):
             problems.append(problem)
-    gaps = [problem.as_gap(str(problem.details["path"])) for problem in problems]
-    if saved:
-        return saved.diagnose(digests + empty, gaps, matcher, scenario)
-    if not digests:
-        raise problems[0] if problems else TrainsleuthError("no_logs_given")
-    return diagnose_files(digests + empty, gaps)
+    return digests, empty

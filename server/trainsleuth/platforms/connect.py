@@ -4,19 +4,43 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from typing import Protocol
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.base import Platform, Target
-from trainsleuth.platforms.kubernetes import ids, kubeconfig
 from trainsleuth.platforms.kubernetes import opening as kubernetes
-from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform
 from trainsleuth.platforms.pai import opening as pai
-from trainsleuth.platforms.pai.platform import PaiPlatform
 from trainsleuth.platforms.recording import Recorder, Recording
-from trainsleuth.platforms.wire import echo
+from trainsleuth.platforms.rlark import opening as rlark
+from trainsleuth.platforms.siflow import opening as siflow
+from trainsleuth.platforms.wire import echo, unwrap
 
-PLATFORMS = ("pai", "kubernetes")
-_OTHER_NAMES = {"k8s": "kubernetes", "ack": "kubernetes"}
+
+class Opening(Protocol):
+    """A platform's `opening` module."""
+
+    def has_form(self, job_id: str | None) -> bool:
+        """Whether no other platform's id looks like this."""
+
+    def is_configured(self) -> bool: ...
+
+    def is_recorded(self, job_id: str, recording: Recording) -> bool:
+        """Whether the caller's words name the job in one of this platform's recordings."""
+
+    async def open_live(self, target: Target, now: datetime, recorder: Recorder | None) -> Platform: ...
+
+    def open_replay(self, recording: Recording, recorder: Recorder | None) -> Platform: ...
+
+
+_OPENINGS: dict[str, Opening] = {"pai": pai, "kubernetes": kubernetes, "siflow": siflow, "rlark": rlark}
+PLATFORMS = tuple(_OPENINGS)
+_OTHER_NAMES = {"k8s": "kubernetes", "ack": "kubernetes", "dlc": "pai", "pai-dlc": "pai"}
+# The arguments that mean something to each platform.
+_PLACES = {
+    "pai": {"region", "workspace", "profile"},
+    "kubernetes": {"context", "namespace"},
+    "siflow": {"region", "cluster"},
+}
 
 
 @asynccontextmanager
@@ -34,14 +58,15 @@ async def connect(
     `defaults` fill what neither the target nor its URL says. A replay runs on its recording's clock, whatever `now` is.
     """
     defaults = defaults or Target()
-    now = (now or datetime.now(UTC)).astimezone(UTC)
-    platform: PaiPlatform | KubernetesPlatform
     if replay:
-        platform = _open_replay(replay, target, defaults, recorder)
-    elif _choose_platform(target, defaults) == "pai":
-        platform = await pai.open_live(_filled(pai.parse_target(target), pai.parse_target(defaults)), now, recorder)
+        recording = choose_recording(replay, target, defaults)
+        platform = _OPENINGS[_known(recording.target.platform)].open_replay(recording, recorder)
     else:
-        platform = await kubernetes.open_live(_filled(target, defaults), now, recorder)
+        name = _choose_platform(target, defaults)
+        if name == "pai":
+            target, defaults = pai.parse_target(target), pai.parse_target(defaults)
+        now = (now or datetime.now(UTC)).astimezone(UTC)
+        platform = await _OPENINGS[name].open_live(_filled(target, defaults), now, recorder)
     try:
         yield platform
     finally:
@@ -53,19 +78,22 @@ def platforms_meant(target: Target, defaults: Target | None = None) -> tuple[str
     defaults = defaults or Target()
     if name := target.platform or defaults.platform:
         return (_known(name),)
-    if ids.has_form(target.job_id):
-        return ("kubernetes",)
-    if pai.has_form(target.job_id):
-        return ("pai",)
-    in_pai, in_kubernetes = target.region or target.workspace or target.profile, target.context or target.namespace
-    return PLATFORMS if bool(in_pai) == bool(in_kubernetes) else ("pai",) if in_pai else ("kubernetes",)
+    by_form = [name for name in ("kubernetes", "pai", "siflow", "rlark") if _OPENINGS[name].has_form(target.job_id)]
+    if by_form:
+        return (by_form[0],)
+    given = {place for places in _PLACES.values() for place in places if getattr(target, place)}
+    fitting = [name for name, places in _PLACES.items() if given and given <= places]
+    if len(fitting) > 1:
+        # A region alone is PAI's, unless only SiFlow is set up.
+        fitting = [name for name in fitting if _OPENINGS[name].is_configured()] or fitting
+    return tuple(fitting[:1]) or PLATFORMS
 
 
 def _choose_platform(target: Target, defaults: Target) -> str:
     for meant in (platforms_meant(target, defaults), platforms_meant(defaults)):
         if len(meant) == 1:
             return meant[0]
-    configured = [name for name, module in (("pai", pai), ("kubernetes", kubeconfig)) if module.is_configured()]
+    configured = [name for name, opening in _OPENINGS.items() if opening.is_configured()]
     if len(configured) == 1:
         return configured[0]
     raise TrainsleuthError("platform_needed", choices=", ".join(PLATFORMS), configured=bool(configured))
@@ -82,31 +110,23 @@ def _filled(target: Target, defaults: Target) -> Target:
     return replace(defaults, **{name: value for name, value in asdict(target).items() if value})
 
 
-def _open_replay(
-    recordings: Sequence[Recording], target: Target, defaults: Target, recorder: Recorder | None
-) -> PaiPlatform | KubernetesPlatform:
-    meant = platforms_meant(target, defaults)
-    if len(meant) > 1:
-        meant = tuple({_known(recording.target.platform) for recording in recordings})
-    job_id = target.job_id or defaults.job_id
-    if meant == ("pai",):
-        job_id = pai.parse_target(Target(job_id)).job_id
-    elif wanted := ids.parse_id(job_id):
-        recorded = (ids.parse_id(each.job_id) for each in recordings if each.target.platform == "kubernetes")
-        job_id = str(next((each for each in recorded if each and each.agrees_with(wanted)), wanted))
-    recording = _choose(recordings, job_id or None)
-    if _known(recording.target.platform) == "pai":
-        return pai.open_replay(recording, recorder)
-    return kubernetes.open_replay(recording, recorder)
-
-
-def _choose(recordings: Sequence[Recording], job_id: str | None) -> Recording:
-    if job_id is None and len(recordings) == 1:
+def choose_recording(recordings: Sequence[Recording], target: Target, defaults: Target) -> Recording:
+    meant, job_id = platforms_meant(target, defaults), unwrap(target.job_id or defaults.job_id)
+    if not job_id and len(recordings) == 1:
         return recordings[0]
     recorded = echo(", ".join(recording.job_id for recording in recordings if recording.job_id), 1000)
-    if job_id is None:
+    if not job_id:
         raise TrainsleuthError("replay_needs_job", recorded=recorded)
     for recording in recordings:
-        if recording.job_id == job_id:
+        name = _known(recording.target.platform)
+        if job_id == recording.job_id or (name in meant and _holds(_OPENINGS[name], job_id, recording)):
             return recording
-    raise TrainsleuthError("job_not_recorded", job_id=job_id, recorded=recorded)
+    raise TrainsleuthError("job_not_recorded", job_id=echo(job_id, 200), recorded=recorded)
+
+
+def _holds(opening: Opening, job_id: str, recording: Recording) -> bool:
+    try:
+        return opening.is_recorded(job_id, recording)
+    except TrainsleuthError:
+        # The words are no id on that recording's platform.
+        return False

@@ -25,6 +25,8 @@ class ResolvedTarget(Model):
     job_id: str | None = None
     region: str | None = None
     workspace: str | None = None
+    cluster: str | None = None
+    user: str | None = None
 
 
 class Exchange(Model):
@@ -43,7 +45,8 @@ class Recording(Model):
 
     @property
     def job_id(self) -> str | None:
-        return self.target.job_id
+        """The job that was chosen, where the target has only its name or nothing."""
+        return self.learned.get("job", self.target.job_id)
 
     @cached_property
     def replies(self) -> dict[object, list[Reply]]:

@@ -15,7 +15,7 @@ from trainsleuth.reports.validator import Expectations, validate
 from trainsleuth.reports.wording import Wording
 
 _BARE_FACTS = ("schema_version", "scenario", "cause", "basis", "culprit", "job_id", "status", "links")
-_ERROR_CHARS = 2000
+_ERROR_CHARS = 3000
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def guard_error(error: TrainsleuthError, language: Language) -> Answer:
     """One message: what happened, and what to do."""
     wording = Wording(language)
     keys = [key for key in (f"error.{error.kind}", f"remedy.{error.kind}") if wording.has(key)]
-    message = (" " if language == "en" else "").join(wording.t(key, **error.details) for key in keys)
+    parts = [part for key in keys if (part := wording.t(key, **error.details))]
+    message = ("\n\n" if any("\n" in part for part in parts) else " " if language == "en" else "").join(parts)
     text = redact(message)[:_ERROR_CHARS]
     return Answer(text, {"error": {"kind": error.kind, "message": text}})
 
@@ -81,6 +82,8 @@ def _expectations(result: Verdict | Result) -> Expectations:
 
 
 def _template(result: Verdict | Result, expected: Expectations) -> str:
+    if result.layout:
+        return result.layout
     if not isinstance(result, Verdict):
         return f"facts/{type(result).__name__.removesuffix('Result').lower()}"
     if expected.form_a or expected.form_b:

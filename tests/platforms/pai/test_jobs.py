@@ -9,7 +9,7 @@ from tests.support.pai import JOB_ID, NOW, Answer, make_job
 from tests.support.pai.calls import opened, read_job
 from tests.support.pai.jobs import stamp
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.model.job import Resources, Restart
+from trainsleuth.model.job import JobFilter, Resources, Restart
 from trainsleuth.platforms.pai.dlc_wire import JobItem
 from trainsleuth.platforms.pai.jobs import translate_job
 from trainsleuth.platforms.pai.values import resources
@@ -217,9 +217,12 @@ async def test_jobs_are_listed_newest_first_across_pages_however_old(pai):
             make_job("Failed" if age % 2 else "Running", job_id=f"dlcage{age}", created=NOW - timedelta(days=5 * age))
         )
     async with opened(None) as platform:
-        newest, running = await platform.list_jobs(None, 4), await platform.list_jobs(" rUNNING", 50)
+        newest, running = (
+            await platform.list_jobs(JobFilter(), 4),
+            await platform.list_jobs(JobFilter(status=" rUNNING"), 50),
+        )
         with pytest.raises(TrainsleuthError, match="bad_status"):
-            await platform.list_jobs("runing", 50)
+            await platform.list_jobs(JobFilter(status="runing"), 50)
     assert ([job.id[-1] for job in newest.jobs], newest.total) == (list("0123"), 9)
     assert ([job.id[-1] for job in running.jobs], running.total) == (list("02468"), 5)
 
@@ -227,5 +230,5 @@ async def test_jobs_are_listed_newest_first_across_pages_however_old(pai):
 async def test_a_page_that_repeats_ends_the_listing(pai):
     pai.inject("ListJobs", Answer(body={"Jobs": [{"JobId": "dlcsame"}], "TotalCount": "500"}))
     async with opened(None) as platform:
-        listed = await platform.list_jobs(None, 50)
+        listed = await platform.list_jobs(JobFilter(), 50)
     assert (len(listed.jobs), listed.total, len(pai.requests)) == (1, 500, 2)

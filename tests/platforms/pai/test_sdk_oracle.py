@@ -11,6 +11,7 @@ from alibabacloud_tea_openapi.utils_models import Config
 
 from tests.support.pai import JOB_ID, KEY_ID, NOW, QUOTA_ID, REGION, SECRET, make_job, make_quota
 from tests.support.pai.calls import opened
+from trainsleuth.model.job import JobFilter
 from trainsleuth.platforms.pai import routes, signer
 
 SDKS = {"dlc": (dlc_client, dlc_models), "studio": (studio_client, studio_models)}
@@ -46,8 +47,8 @@ async def traffic(pai):
     quota.enqueue(JOB_ID, 16, Code="roleMaximumResource", Reason="Over the role's limit")
     async with opened(workspace="12345") as platform:
         job = await platform.job()
-        await platform.list_jobs(None, 5)
-        await platform.list_jobs("running", 5)
+        await platform.list_jobs(JobFilter(), 5)
+        await platform.list_jobs(JobFilter(status="running"), 5)
         await platform.job_events(job, 50)
         await platform.pod_events(job, job.pods[0], 20)
         await platform.pod_log(job, job.pods[0], 100)

@@ -7,7 +7,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.platforms.base import Target
 from trainsleuth.platforms.gate import Gate
-from trainsleuth.platforms.kubernetes import permissions
+from trainsleuth.platforms.kubernetes import ids, kubeconfig, permissions
 from trainsleuth.platforms.kubernetes.account import KubernetesAccount, open_account
 from trainsleuth.platforms.kubernetes.api import Api
 from trainsleuth.platforms.kubernetes.dialect import KubernetesDialect
@@ -16,6 +16,19 @@ from trainsleuth.platforms.kubernetes.kubeconfig import find_context
 from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.wire import echo, unwrap
+
+
+def has_form(job_id: str | None) -> bool:
+    return ids.has_form(job_id)
+
+
+def is_configured() -> bool:
+    return kubeconfig.is_configured()
+
+
+def is_recorded(job_id: str, recording: Recording) -> bool:
+    wanted, recorded = parse_id(job_id), parse_id(recording.job_id)
+    return bool(wanted and recorded and recorded.agrees_with(wanted))
 
 
 async def open_live(target: Target, now: datetime, recorder: Recorder | None) -> KubernetesPlatform:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from trainsleuth.platforms.kubernetes import objects
+from trainsleuth.platforms.kubernetes.gpu_resources import GPU_RESOURCES
 from trainsleuth.platforms.kubernetes.kinds import RESOURCES
 from trainsleuth.platforms.kubernetes.resources import TENANTS, Resource
 from trainsleuth.platforms.wire import Route, Text
@@ -35,7 +36,7 @@ def _route(resource: Resource[Any], version: str, access: Access) -> Route[Any]:
 _ACCESSES: tuple[Access, ...] = ("get", "list", "list_everywhere")
 BY_RESOURCE = {
     (resource, version, access): _route(resource, version, access)
-    for resource in (*RESOURCES, TENANTS)
+    for resource in (*RESOURCES, TENANTS, *GPU_RESOURCES)
     for version in resource.versions
     for access in _ACCESSES
 }

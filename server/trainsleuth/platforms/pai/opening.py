@@ -29,6 +29,10 @@ def is_configured() -> bool:
     return has_file or any(os.environ.get(f"ALIBABA_CLOUD_ACCESS_KEY_{part}") for part in ("ID", "SECRET"))
 
 
+def is_recorded(job_id: str, recording: Recording) -> bool:
+    return parse_target(Target(job_id)).job_id in (recording.job_id, recording.target.job_id)
+
+
 def parse_target(target: Target) -> Target:
     """Reduces `job_id` to an id. A console URL also supplies the region and workspace that were not given."""
     text, region, workspace = (unwrap(value) for value in (target.job_id, target.region, target.workspace))

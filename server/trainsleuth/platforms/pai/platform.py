@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 from statistics import fmean
 
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.model.job import Job, JobList, Pod
+from trainsleuth.model.job import Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
-from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisation, SanityCheck
+from trainsleuth.model.telemetry import Events, PodLog, PodUtilisation, SanityCheck
+from trainsleuth.platforms.base import Platform
 from trainsleuth.platforms.gate import Gate, malformed
 from trainsleuth.platforms.pai import permissions, routes
 from trainsleuth.platforms.pai.account import PaiAccount
@@ -26,7 +27,7 @@ from trainsleuth.platforms.wire import echo
 _STATUSES = {status.lower(): status for status in PHASES} | {"queued": "Queuing"}
 
 
-class PaiPlatform:
+class PaiPlatform(Platform):
     def __init__(self, gate: Gate, target: ResolvedTarget, now: datetime, account: PaiAccount | None) -> None:
         self._gate = gate
         self._target = target
@@ -36,7 +37,7 @@ class PaiPlatform:
     async def close(self) -> None:
         await self._gate.close()
 
-    async def job(self) -> Job:
+    async def job(self, job_id: str | None = None) -> Job:
         if self._target.job_id is None:
             raise TrainsleuthError("no_job_id")
         item = await self._gate.get(routes.GET_JOB, JobId=self._target.job_id, NeedDetail="true")
@@ -45,16 +46,16 @@ class PaiPlatform:
         item.JobId = self._target.job_id
         return translate_job(item, self._target, await self._instances([item]))
 
-    async def list_jobs(self, status: str | None, limit: int) -> JobList:
-        wanted = (status or "").strip().lower()
-        if wanted and wanted not in _STATUSES:
-            raise TrainsleuthError("bad_status", value=echo(status or ""), choices=", ".join(PHASES))
+    async def list_jobs(self, wanted: JobFilter, limit: int) -> JobList:
+        status = (wanted.status or "").strip().lower()
+        if status and status not in _STATUSES:
+            raise TrainsleuthError("bad_status", value=echo(wanted.status or ""), choices=", ".join(PHASES))
         listing = await read_pages(
             self._gate,
             routes.LIST_JOBS,
             lambda page: {item.JobId: item for item in page.Jobs if item.JobId},
             max(limit, 1),
-            Status=_STATUSES.get(wanted),
+            Status=_STATUSES.get(status),
             **listing_arguments(self._target, self.now),
         )
         instances = await self._instances(listing.items)
@@ -70,7 +71,7 @@ class PaiPlatform:
         stream = Stream(self._gate, routes.POD_EVENTS, _pod_ids(job, pod))
         return await read_events(stream, lifetime(job, pod, self.now), limit, pod.created_at or job.created_at, pod.id)
 
-    async def pod_log(self, job: Job, pod: Pod, limit: int) -> PodLog:
+    async def pod_log(self, job: Job, pod: Pod, limit: int, period: Period | None = None) -> PodLog:
         tail = await Stream(self._gate, routes.POD_LOGS, _pod_ids(job, pod)).tail(lifetime(job, pod, self.now), limit)
         lines = [line.removesuffix("\n") for line in tail.lines]
         return PodLog(pod=pod.id, lines=lines, truncated=tail.truncated, reaches_end=tail.reaches_end)
@@ -104,9 +105,6 @@ class PaiPlatform:
         memory = await self._means(job, "GpuMemoryUsage", start, end)
         pods = [pod.id for pod in job.pods if pod.node_rank is not None] or sorted(gpu | memory)
         return [PodUtilisation(pod=pod, gpu=gpu.get(pod), gpu_memory=memory.get(pod)) for pod in pods]
-
-    async def node_health(self, job: Job, node: str) -> NodeHealth:
-        return NodeHealth(seen=False)
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self._gate, job)

@@ -1,7 +1,6 @@
-"""The tools. A docstring here is the description that a model reads."""
+"""The tools for one job, or its logs."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import Context
@@ -9,29 +8,26 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from trainsleuth import limits
-from trainsleuth.mcp_server.guarded import Reply
-from trainsleuth.mcp_server.settings import Settings
-from trainsleuth.model import base, verdict
-from trainsleuth.model.results import Result
+from trainsleuth.mcp_server.tools.base import (
+    JobId,
+    KubeContext,
+    Language,
+    Namespace,
+    PlatformName,
+    PodId,
+    Profile,
+    Region,
+    Tools,
+    Workspace,
+)
+from trainsleuth.model import verdict
 from trainsleuth.operations import diagnose, facts, logs
-from trainsleuth.platforms.base import Platform, Target
-from trainsleuth.platforms.connect import connect
+from trainsleuth.platforms.base import Target
 from trainsleuth.reports.drafts import validate_draft
 
-JobId = Annotated[str, Field(description="A PAI-DLC job id or console URL, or namespace/name on Kubernetes")]
-PlatformName = Annotated[str | None, Field(description="pai or kubernetes; by default the id's form decides")]
-Region = Annotated[str | None, Field(description="Such as cn-hangzhou; by default from the URL or the profile")]
-Workspace = Annotated[str | None, Field(description="Workspace id", coerce_numbers_to_str=True)]
-Profile = Annotated[str | None, Field(description="Name of an aliyun CLI profile")]
-KubeContext = Annotated[str | None, Field(description="Name of a kubeconfig context")]
-Namespace = Annotated[str | None, Field(description="Kubernetes namespace")]
-PodId = Annotated[str | None, Field(description="A pod id, or its ending such as worker-1; by default the first pod")]
-Language = Annotated[base.Language | None, Field(description="The user's language")]
 
-
-class Tools:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+class JobTools(Tools):
+    offline = ("diagnose_logs", "validate_report")
 
     async def diagnose_job(
         self,
@@ -51,7 +47,7 @@ class Tools:
     ) -> CallToolResult:
         """Start here. Says why a training job is queued, stuck, failed or slow: the cause, the culprit rank, pod and
         node, and the evidence. It reads the job, its events and every pod's log. Show the report as it is."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             result = await diagnose.diagnose_job(
                 source,
                 matcher=self._settings.matcher,
@@ -86,7 +82,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """A job's status, resources, restarts and pods."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.get_job(source), language)
 
     async def get_job_events(
@@ -101,7 +97,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """A job's newest events, at most 50."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.get_job_events(source, max_events), language)
 
     async def get_pod_events(
@@ -117,7 +113,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """One pod's newest events, at most 20."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.get_pod_events(source, pod_id, max_events), language)
 
     async def get_pod_logs(
@@ -133,7 +129,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """One pod's newest log lines, at most 100. To find a cause, use diagnose_job."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.get_pod_logs(source, pod_id, max_lines), language)
 
     async def sanity_check_results(
@@ -147,7 +143,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """The results of the platform's hardware checks for a job."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.sanity_check_results(source), language)
 
     async def quota_diagnosis(
@@ -161,7 +157,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """The figures of a job's quota: limits, use, gap, place in the queue, largest holders and nodes."""
-        async with self._connect(job_id, platform, region, workspace, profile, context) as source:
+        async with self._connect(Target(job_id, platform, region, workspace, profile, context)) as source:
             return self._reply(await facts.quota_diagnosis(source, self._settings.matcher), language)
 
     async def list_jobs(
@@ -177,7 +173,7 @@ class Tools:
         language: Language = None,
     ) -> CallToolResult:
         """Jobs, newest first, at most 50. Use it to find a job's id."""
-        async with self._connect(None, platform, region, workspace, profile, context, namespace) as source:
+        async with self._connect(Target(None, platform, region, workspace, profile, context, namespace)) as source:
             return self._reply(await facts.list_jobs(source, status, max_jobs), language)
 
     def validate_report(
@@ -213,9 +209,3 @@ class Tools:
         """Says which credentials were found and which calls are permitted. It shows no key."""
         target = Target(job_id, platform, region, workspace, profile, context, namespace)
         return self._reply(await facts.check_setup(target, self._settings.defaults, self._settings.replay), language)
-
-    def _connect(self, *target: str | None) -> AbstractAsyncContextManager[Platform]:
-        return connect(Target(*target), defaults=self._settings.defaults, replay=self._settings.replay)
-
-    def _reply(self, result: verdict.Verdict | Result, language: base.Language | None) -> Reply:
-        return Reply.of(result, language or self._settings.language)

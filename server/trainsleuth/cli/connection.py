@@ -1,0 +1,36 @@
+"""Runs an operation on the platform that a command's options name."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from trainsleuth.platforms.base import Platform
+
+AnswerT = TypeVar("AnswerT")
+
+
+def ask(
+    operation: Callable[["Platform"], Awaitable[AnswerT]],
+    replay: Sequence[Traversable] = (),
+    record: Path | None = None,
+    **target: str | None,
+) -> AnswerT:
+    import asyncio
+
+    from trainsleuth.platforms.base import Target
+    from trainsleuth.platforms.connect import connect
+    from trainsleuth.platforms.recording import Recorder, Recording
+
+    async def run() -> AnswerT:
+        recorder = Recorder() if record else None
+        async with connect(Target(**target), recorder=recorder, replay=[*map(Recording.load, replay)]) as platform:
+            try:
+                return await operation(platform)
+            finally:
+                # A run that failed is the one most worth attaching to a bug report.
+                if recorder and record and recorder.exchanges:
+                    recorder.save(record)
+
+    return asyncio.run(run())

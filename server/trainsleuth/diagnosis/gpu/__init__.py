@@ -1,0 +1,1 @@
+"""Diagnoses a GPU node from the hardware up."""

@@ -1,0 +1,72 @@
+"""Who holds a platform's resources. None always means "not known"."""
+
+from datetime import datetime
+from typing import Literal
+
+from trainsleuth.model.base import Model, Phrase
+from trainsleuth.model.gap import Gap
+from trainsleuth.model.job import Phase
+
+WorkloadType = Literal["training", "notebook", "service", "other"]
+
+
+class UsageQuery(Model):
+    """A platform may use the filters to read less. The analysis applies them in any case."""
+
+    since: datetime
+    pool: str | None = None
+    workload_type: WorkloadType | None = None
+    user: str | None = None
+
+
+class Workload(Model):
+    id: str
+    name: str = ""
+    type: WorkloadType = "training"
+    # The platform's own words for the type and the state.
+    kind: str = ""
+    status: str = ""
+    phase: Phase = "unknown"
+    user: str | None = None
+    user_id: str | None = None
+    region: str | None = None
+    cluster: str | None = None
+    workspace: str | None = None
+    namespace: str | None = None
+    # A quota, a queue or a namespace. The id is what `Job.pool_id` holds.
+    pool: str | None = None
+    pool_id: str | None = None
+    instance_type: str | None = None
+    instances: float | None = None
+    pods: int | None = None
+    # What all its pods ask for, and how much of that they hold now.
+    gpus: float | None = None
+    gpus_held: float | None = None
+    cpus: float | None = None
+    created_at: datetime | None = None
+    # When it left the queue with its resources.
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    # Set where it queued again between runs, so that the times above overstate it.
+    running_seconds: float | None = None
+    # It runs on idle or spot resources.
+    preemptible: bool = False
+    preempted: bool | None = None
+    first_preempted_at: datetime | None = None
+    # Means in percent, over `measured_seconds` up to `measured_at`.
+    gpu_utilisation: float | None = None
+    cpu_utilisation: float | None = None
+    measured_at: datetime | None = None
+    measured_seconds: float | None = None
+
+
+class Workloads(Model):
+    """All that have not ended, however old, and all that ended or were created in the period."""
+
+    platform: str
+    items: list[Workload]
+    # False when the platform has more than were read.
+    complete: bool = True
+    total: int | None = None
+    gaps: list[Gap] = []
+    notes: list[Phrase] = []
