@@ -5,7 +5,7 @@ from typing import Literal
 
 from trainsleuth.model.base import Model, Phrase
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Phase
+from trainsleuth.model.job import Job, Phase
 
 WorkloadType = Literal["training", "notebook", "service", "other"]
 
@@ -17,6 +17,10 @@ class UsageQuery(Model):
     pool: str | None = None
     workload_type: WorkloadType | None = None
     user: str | None = None
+    # A queued job: whatever holds what it waits for belongs in the listing, in any workspace or namespace.
+    waiting: Job | None = None
+    # On the event loop's clock. By then a platform returns what it has read, and says that it is not complete.
+    deadline: float | None = None
 
 
 class Workload(Model):
@@ -38,11 +42,14 @@ class Workload(Model):
     pool_id: str | None = None
     instance_type: str | None = None
     instances: float | None = None
+    gpu_type: str | None = None
     pods: int | None = None
-    # What all its pods ask for, and how much of that they hold now.
+    # What all its pods ask for, and how much of that they hold now. Without `gpus_held`, the phase decides.
     gpus: float | None = None
     gpus_held: float | None = None
     cpus: float | None = None
+    # Whether it holds what `UsageQuery.waiting` waits for. None leaves that to a comparison of their pools.
+    in_the_way: bool | None = None
     created_at: datetime | None = None
     # When it left the queue with its resources.
     started_at: datetime | None = None
@@ -53,9 +60,11 @@ class Workload(Model):
     preemptible: bool = False
     preempted: bool | None = None
     first_preempted_at: datetime | None = None
-    # Means in percent, over `measured_seconds` up to `measured_at`.
+    # Means in percent, over `measured_seconds` up to `measured_at`. `platforms/sampling.py` fills them.
     gpu_utilisation: float | None = None
     cpu_utilisation: float | None = None
+    # The newest few minutes of the GPU figure.
+    gpu_utilisation_latest: float | None = None
     measured_at: datetime | None = None
     measured_seconds: float | None = None
 

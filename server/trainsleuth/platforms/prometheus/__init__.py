@@ -1,0 +1,1 @@
+"""Prometheus, which holds the metrics of a cluster. Platforms may import this folder."""
