@@ -211,6 +211,8 @@ class Digest:
     tail: list[Quote]
     # The stamp of the very last line, if it has one.
     last_stamp: str | None
+    # It holds only stack or Flight Recorder dumps, and so is not a pod's log.
+    is_dump: bool = False
 
     @property
     def latest(self) -> Attempt:

@@ -23,7 +23,7 @@ _SNIFFED_CHARS = 4096
 
 def read_log(file: LogFile, matcher: Matcher) -> tuple[list[Digest], TrainsleuthError | None]:
     """What could be read, and what was wrong with the file. A file that breaks off gives both."""
-    stream = _TextStream(file)
+    stream = TextStream(file)
     digests = digest_log(file.source, stream, matcher)
     if not stream.has_text:
         return [], stream.problem or TrainsleuthError("empty_file", path=file.source.name)
@@ -32,7 +32,7 @@ def read_log(file: LogFile, matcher: Matcher) -> tuple[list[Digest], Trainsleuth
     return digests, stream.problem
 
 
-class _TextStream:
+class TextStream:
     """A file's text, up to where reading fails."""
 
     def __init__(self, file: LogFile) -> None:
