@@ -119,3 +119,7 @@ class QueueFacts(Model):
     held_by: Phrase | None = None
     notes: list[Phrase] = []
     gaps: list[Gap] = []
+
+
+class Standing(Model):
+    """How the job ranks in its pool."""

@@ -9,7 +9,7 @@ from trainsleuth.model.first_run import FirstRun
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.gpu import GpuNodeFindings, Isolation, Layer
 from trainsleuth.model.job import ChosenBy, Links, ResourceName, Resources
-from trainsleuth.model.queue import CheckName, Holder, HyperNode, Obstacle, QueuePlace, Quota
+from trainsleuth.model.queue import CheckName, Holder, HyperNode, Obstacle, QueuePlace, Quota, Standing
 from trainsleuth.model.recovery import RecoveryFindings
 from trainsleuth.model.stacks import StackFindings
 from trainsleuth.model.telemetry import PodUtilisation
@@ -135,6 +135,7 @@ class QueueFindings(Model):
     quota: Quota | None = None
     quota_shortfalls: list[Shortfall] = []
     place: QueuePlace | None = None
+    standing: Standing | None = None
     holders: list[Holder] = []
     schedulable_pods: int | None = None
     unavailable_nodes: list[UnavailableNodes] = []

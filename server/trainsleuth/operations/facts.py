@@ -37,14 +37,14 @@ async def get_job(platform: Platform) -> JobResult:
     if len(listed) > _LISTED_PODS:
         listed = sorted(job.pods, key=lambda pod: pod.phase in ("running", "succeeded"))[:_LISTED_PODS]
     notes = [Phrase("note.some_pods", shown=len(listed), total=len(job.pods))] if listed is not job.pods else []
-    copied = JobResult.model_fields.keys() & Job.model_fields.keys() - JobRow.model_fields.keys() - {"pods"}
+    copied = JobResult.model_fields.keys() & Job.model_fields.keys() - JobRow.model_fields.keys() - {"pods", "notes"}
     return JobResult(
         **_row(job),
         **{name: getattr(job, name) for name in copied},
         quota_id=job.pool_id,
         pod_counts=Counter(pod.status for pod in job.pods),
         pods=[PodRow(pod_id=pod.id, **pod.model_dump(include=set(PodRow.model_fields))) for pod in listed],
-        notes=notes + _unread(job.gaps),
+        notes=[*_chosen(job), *notes, *job.notes, *_unread(job.gaps)],
     )
 
 
@@ -122,6 +122,10 @@ def _row(job: Job) -> dict[str, Any]:
 def _clamped(asked: int, limit: int) -> tuple[int, list[Phrase]]:
     granted = max(1, min(asked, limit))
     return granted, [] if granted == asked else [Phrase("note.clamped", asked=asked, granted=granted)]
+
+
+def _chosen(job: Job) -> list[Phrase]:
+    return [Phrase("report.chosen", by=job.chosen_by, job_id=job.id)] if job.chosen_by else []
 
 
 def _unread(gaps: list[Gap]) -> list[Phrase]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from pydantic_core import PydanticUseDefault
 
 from trainsleuth.errors import TrainsleuthError
@@ -72,6 +72,8 @@ class Reply(Model):
     detail: str = ""
     # The platform asked for a pause, whatever else the reply says.
     throttled: bool = False
+    # The headers that its route lists. They are never recorded.
+    headers: dict[str, str] = Field(default={}, exclude=True)
 
     @property
     def ok(self) -> bool:
@@ -87,18 +89,24 @@ class Route(Generic[W]):
     path: str
     reply: type[W]
     parameters: tuple[str, ...] = ()
+    # The forms of placeholders that are no plain id, by name. None may match a "." or ".." segment.
+    forms: tuple[tuple[str, str], ...] = ()
+    # The reply's headers to keep. A successful reply's type gets them as its field `headers`.
+    headers: tuple[str, ...] = ()
+    # It returns a short-lived token for later requests, so its reply is neither redacted nor recorded.
+    grants_token: bool = False
 
     def request(self, arguments: Mapping[str, str | int | None]) -> Request:
         """Fills the path's placeholders and the query from `arguments`. None leaves a parameter out."""
         ids = {name: str(arguments[name] or "") for name in re.findall(r"{(\w+)}", self.path)}
         if unlisted := arguments.keys() - ids.keys() - set(self.parameters):
             raise LookupError(f"{self.action} does not list {sorted(unlisted)}")
-        for value in ids.values():
-            if not _ID.fullmatch(value):
+        for name, value in ids.items():
+            if not re.fullmatch(dict(self.forms).get(name, _ID), value):
                 raise TrainsleuthError("bad_id", value=echo(value))
         return Request(
             action=self.action,
-            path=self.path.format_map({name: quote(value, safe="") for name, value in ids.items()}),
+            path=self.path.format_map({name: quote(value, safe="/:") for name, value in ids.items()}),
             query={name: str(arguments[name]) for name in self.parameters if arguments.get(name) is not None},
         )
 
