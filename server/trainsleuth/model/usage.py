@@ -1,5 +1,6 @@
 """Who holds a platform's resources. None always means "not known"."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Job, Phase
 
 WorkloadType = Literal["training", "notebook", "service", "other"]
+LOW_PERCENT = 20.0
 
 
 class UsageQuery(Model):
@@ -17,6 +19,8 @@ class UsageQuery(Model):
     pool: str | None = None
     workload_type: WorkloadType | None = None
     user: str | None = None
+    # GPU utilisation under this percentage is low.
+    threshold: float = LOW_PERCENT
     # A queued job: whatever holds what it waits for belongs in the listing, in any workspace or namespace.
     waiting: Job | None = None
     # On the event loop's clock. By then a platform returns what it has read, and says that it is not complete.
@@ -67,6 +71,8 @@ class Workload(Model):
     gpu_utilisation_latest: float | None = None
     measured_at: datetime | None = None
     measured_seconds: float | None = None
+    # Epoch seconds and hourly means, oldest first. Read only where the figure is low, to tell for how long it has been.
+    gpu_history: Sequence[tuple[float, float]] = ()
 
 
 class Workloads(Model):

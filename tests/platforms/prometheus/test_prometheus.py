@@ -36,6 +36,7 @@ def address():
             *gpu_series("b", "exported", 90, NOW),
             *gpu_series("a", "eight", 80, NOW, gpus=8),
             *gpu_series("a", "zero", 0, NOW),
+            *gpu_series("a", "dozing", lambda ago: 80 if ago > 180 else 4, NOW, minutes=300, style="honoured"),
             *gpu_series("a", "blank", 2147483632, NOW),
             *gpu_series("a", "gone-quiet", 5, NOW - timedelta(minutes=20)),
             *gpu_series("a", "reused", lambda ago: 100 if ago > 30 else 2, NOW),
@@ -137,6 +138,12 @@ async def test_the_newest_minutes_are_given_beside_the_mean():
     assert workload.gpu_utilisation_latest == 90
 
 
+async def test_a_low_figure_comes_with_its_hourly_history():
+    workload, _ = await measure(pod("dozing", started_at=NOW - timedelta(hours=5)))
+    assert [percent for _, percent in workload.gpu_history] == pytest.approx([80, 80, 4, 4, 4], abs=1.5)
+    assert (await measure(pod("exported")))[0].gpu_history == ()
+
+
 async def test_labels_single_out_one_cluster_and_a_replay_needs_no_settings(monkeypatch, tmp_path):
     monkeypatch.setenv(account.LABELS, '{cluster="west"}')
     recorder = Recorder()
@@ -220,7 +227,7 @@ async def test_a_lasting_fault_is_a_gap(proxy, impatient, fault):
 async def test_the_deadline_ends_the_wait(proxy):
     proxy.inject(faults.stall)
     _, gaps = await measure(pod("zero"), deadline=asyncio.get_running_loop().time() + 0.05)
-    assert [gap.kind for gap in gaps] == ["timeout"]
+    assert [gap.kind for gap in gaps] == ["deadline"]
 
 
 async def test_a_partial_answer_is_reported(proxy):

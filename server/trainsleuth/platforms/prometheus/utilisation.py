@@ -2,29 +2,30 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from statistics import fmean
+from datetime import datetime, timedelta
 
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.usage import Workload
+from trainsleuth.model.usage import LOW_PERCENT, Workload
+from trainsleuth.platforms import sampling
 from trainsleuth.platforms.prometheus.api import Series
 from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.prometheus.promql import one_of
-from trainsleuth.platforms.sampling import STEP, WINDOW, PodSamples, set_utilisation
+from trainsleuth.platforms.sampling import HISTORY_STEP, STEP, WINDOW, PodSamples
 
 # Unless it honours an exporter's labels, Prometheus prefixes those that clash with its own, which name the exporter.
 _NAMESPACE_LABELS = ("exported_namespace", "pod_namespace", "namespace")
 _POD_LABELS = ("exported_pod", "pod_name", "pod")
 _LABELS = ", ".join(_NAMESPACE_LABELS + _POD_LABELS)
-_STEP, _WINDOW = f"{STEP.total_seconds():.0f}s", f"{WINDOW.total_seconds():.0f}s"
+# A MIG slice has only the second, a ratio.
+_GPU_METRICS = ("DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE")
 # More would make the request's address longer than proxies accept.
-_NAMED_NAMESPACES = 30
+_NAMES_IN_A_QUERY = 20
 
 PodKey = tuple[str, str]
+Found = dict[PodKey, PodSamples]
 
 
 @dataclass(frozen=True)
@@ -49,91 +50,124 @@ async def add_utilisation(
     workloads: Sequence[tuple[Workload, Sequence[RunningPod]]],
     now: datetime,
     deadline: float | None = None,
+    threshold: float = LOW_PERCENT,
 ) -> list[Gap]:
-    """Fills in each workload's figures for the last hour. It never raises: what could not be read is returned."""
+    """Fills in each workload's figures. It never raises: what could not be read is returned."""
     namespaces = {pod.namespace for _, pods in workloads for pod in pods}
     if not namespaces:
         return []
-    gaps: list[Gap] = []
-
-    async def or_gap(source: str, reading: Awaitable[dict[PodKey, PodSamples]]) -> dict[PodKey, PodSamples]:
-        try:
-            async with asyncio.timeout_at(deadline):
-                return await reading
-        except TimeoutError:
-            gap = Gap(source=source, kind="timeout", reason=Phrase("error.deadline"))
-        except TrainsleuthError as error:
-            gap = error.as_gap(source)
-        if all(gap.kind != other.kind for other in gaps):
-            gaps.append(gap)
-        return {}
-
+    reader = _Reader(deadline)
     gpu, cores = await asyncio.gather(
-        or_gap("utilisation", gpu_percent(prometheus, now)),
-        or_gap("utilisation", cpu_cores(prometheus, namespaces, now)),
+        reader.or_gap(gpu_percent(prometheus, now)), reader.or_gap(cpu_cores(prometheus, namespaces, now))
     )
     for workload, pods in workloads:
-        set_utilisation(
+        sampling.set_utilisation(
             workload,
-            [_own(gpu, pod, pod.gpus, 1) for pod in pods if pod.gpus],
-            [_own(cores, pod, pod.cpus, 100 / pod.cpus) for pod in pods if pod.cpus],
+            [_own(gpu, pod, pod.gpus) for pod in pods if pod.gpus],
+            [_own(cores, pod, pod.cpus, scale=100 / pod.cpus) for pod in pods if pod.cpus],
         )
-    with_gpus = [pod for _, pods in workloads for pod in pods if pod.gpus]
+    low = {id(workload) for workload in sampling.worth_a_history((each for each, _ in workloads), threshold)}
+    await _add_histories(prometheus, [pair for pair in workloads if id(pair[0]) in low], now, reader)
     if prometheus.warnings:
-        gaps.append(TrainsleuthError("prometheus_partial", message=prometheus.warnings[0]).as_gap("utilisation"))
-    if with_gpus and not gaps and not any((pod.namespace, pod.name) in gpu for pod in with_gpus):
-        gaps.append(TrainsleuthError("no_gpu_series", exported=bool(gpu)).as_gap("utilisation"))
-    return gaps
+        reader.note(TrainsleuthError("prometheus_partial", message=prometheus.warnings[0]))
+    with_gpus = {(pod.namespace, pod.name) for _, pods in workloads for pod in pods if pod.gpus}
+    if with_gpus and not reader.gaps and with_gpus.isdisjoint(gpu):
+        reader.note(TrainsleuthError("no_gpu_series", exported=bool(gpu)))
+    return list(reader.gaps.values())
 
 
-async def gpu_percent(prometheus: Prometheus, end: datetime) -> dict[PodKey, PodSamples]:
+async def gpu_percent(prometheus: Prometheus, end: datetime) -> Found:
     """The mean over each pod's GPUs, through the hour before `end`."""
-    cards = await prometheus.selector("DCGM_FI_DEV_GPU_UTIL")
-    # A MIG slice has only this one, a ratio.
-    slices = await prometheus.selector("DCGM_FI_PROF_GR_ENGINE_ACTIVE")
-    means = [f"avg by ({_LABELS}) (avg_over_time({selector}[{_STEP}]))" for selector in (cards, slices)]
-    # DCGM writes huge numbers for a reading that it could not take.
-    return await _read(prometheus, f"({means[0]} or 100 * {means[1]}) <= 100", (cards, slices), end)
+    selectors = [await prometheus.selector(metric) for metric in _GPU_METRICS]
+    return await _last_hour(prometheus, _gpu_means(selectors, STEP), selectors, end)
 
 
-async def cpu_cores(prometheus: Prometheus, namespaces: set[str], end: datetime) -> dict[PodKey, PodSamples]:
+async def cpu_cores(prometheus: Prometheus, namespaces: set[str], end: datetime) -> Found:
     """The cores that each pod's containers used, through the hour before `end`."""
-    within = one_of("namespace", namespaces) if len(namespaces) <= _NAMED_NAMESPACES else ""
+    within = one_of("namespace", namespaces) if len(namespaces) <= _NAMES_IN_A_QUERY else ""
     # The series with no container is the pod's total, and POD is its sandbox.
     used = await prometheus.selector("container_cpu_usage_seconds_total", 'container!~"|POD"', within)
     # A kubelet that is scraped twice must not count twice.
-    containers = f"max by ({_LABELS}, container) (rate({used}[{_STEP}]))"
-    return await _read(prometheus, f"sum by ({_LABELS}) ({containers})", (used,), end)
+    containers = f"max by ({_LABELS}, container) (rate({used}[{_span(STEP)}]))"
+    return await _last_hour(prometheus, f"sum by ({_LABELS}) ({containers})", [used], end)
 
 
-async def _read(
-    prometheus: Prometheus, expression: str, selectors: Sequence[str], end: datetime
-) -> dict[PodKey, PodSamples]:
-    steps: defaultdict[PodKey, list[Series]] = defaultdict(list)
-    for series in await prometheus.query_range(expression, end - WINDOW + STEP, end, STEP):
-        steps[pod_of(series.metric)].append(series)
+class _Reader:
+    def __init__(self, deadline: float | None) -> None:
+        self._deadline = deadline
+        self.gaps: dict[str, Gap] = {}
+
+    async def or_gap(self, reading: Awaitable[Found]) -> Found:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                return await reading
+        except TimeoutError:
+            self.note(TrainsleuthError("deadline"))
+        except TrainsleuthError as error:
+            self.note(error)
+        return {}
+
+    def note(self, error: TrainsleuthError) -> None:
+        self.gaps.setdefault(error.kind, error.as_gap("utilisation"))
+
+
+async def _add_histories(
+    prometheus: Prometheus, workloads: Sequence[tuple[Workload, Sequence[RunningPod]]], now: datetime, reader: _Reader
+) -> None:
+    """By name, because a week of every GPU in a cluster is more than Prometheus will load."""
+
+    async def history(names: list[str], start: datetime) -> Found:
+        found: list[Series] = []
+        for label in _POD_LABELS:
+            selectors = [await prometheus.selector(metric, one_of(label, names)) for metric in _GPU_METRICS]
+            found += await prometheus.query_range(_gpu_means(selectors, HISTORY_STEP), start, now, HISTORY_STEP)
+            if set(names) <= {pod_of(series.metric)[1] for series in found}:
+                break
+        return _by_pod(found, {})
+
+    names = sorted({pod.name for _, pods in workloads for pod in pods if pod.gpus})
+    start = min((sampling.history_start(workload, now) for workload, _ in workloads), default=now)
+    batches = [names[first : first + _NAMES_IN_A_QUERY] for first in range(0, len(names), _NAMES_IN_A_QUERY)]
+    parts = await asyncio.gather(*(reader.or_gap(history(batch, start)) for batch in batches))
+    found = {key: samples for part in parts for key, samples in part.items()}
+    for workload, pods in workloads:
+        sampling.set_history(workload, [_own(found, pod, pod.gpus, step=HISTORY_STEP) for pod in pods if pod.gpus])
+
+
+def _gpu_means(selectors: Sequence[str], step: timedelta) -> str:
+    cards, slices = (f"avg by ({_LABELS}) (avg_over_time({selector}[{_span(step)}]))" for selector in selectors)
+    # DCGM writes huge numbers for a reading that it could not take.
+    return f"({cards} or 100 * {slices}) <= 100"
+
+
+async def _last_hour(prometheus: Prometheus, expression: str, selectors: Sequence[str], end: datetime) -> Found:
+    steps = await prometheus.query_range(expression, end - WINDOW + STEP, end, STEP)
+    if not steps:
+        return {}
+    # An instant query alone sees only the last five minutes.
+    earlier = f"[{_span(WINDOW)}:{_span(STEP)}]"
+    times = " or ".join(f"timestamp({each}) or max_over_time(timestamp({each}){earlier})" for each in selectors)
     newest: dict[PodKey, float] = {}
-    if steps:
-        times = " or ".join(f"timestamp({s}) or max_over_time(timestamp({s})[{_WINDOW}:{_STEP}])" for s in selectors)
-        for series in await prometheus.query(f"max by ({_LABELS}) ({times})", end):
-            key = pod_of(series.metric)
-            newest[key] = min(max(series.value, newest.get(key, 0)), end.timestamp())
-    return {key: PodSamples(_merged(series), sampled_at=newest.get(key)) for key, series in steps.items()}
+    for series in await prometheus.query(f"max by ({_LABELS}) ({times})", end):
+        key = pod_of(series.metric)
+        newest[key] = min(max(series.value, newest.get(key, 0)), end.timestamp())
+    return _by_pod(steps, newest)
 
 
-def _merged(series: Sequence[Series]) -> list[tuple[float, float]]:
-    """A pod has several when its exporter was replaced."""
-    if len(series) == 1:
-        return series[0].values
-    values: defaultdict[float, list[float]] = defaultdict(list)
-    for each in series:
-        for time, value in each.values:
-            values[time].append(value)
-    return [(time, fmean(values[time])) for time in sorted(values)]
+def _by_pod(found: Iterable[Series], newest: Mapping[PodKey, float]) -> Found:
+    """A pod has several series when its exporter was replaced."""
+    parts: defaultdict[PodKey, list[PodSamples]] = defaultdict(list)
+    for series in found:
+        parts[pod_of(series.metric)].append(PodSamples(series.values))
+    return {key: PodSamples(sampling.merged(each), sampled_at=newest.get(key)) for key, each in parts.items()}
 
 
-def _own(found: Mapping[PodKey, PodSamples], pod: RunningPod, weight: float, scale: float) -> PodSamples:
+def _own(found: Found, pod: RunningPod, weight: float, scale: float = 1, step: timedelta = STEP) -> PodSamples:
     samples = found.get((pod.namespace, pod.name), PodSamples([]))
     # A step that began before the pod did is not wholly its own.
-    start = (pod.started_at + STEP).timestamp() if pod.started_at else 0
+    start = (pod.started_at + step).timestamp() if pod.started_at else 0
     return PodSamples([(t, value * scale) for t, value in samples.points if t >= start], weight, samples.sampled_at)
+
+
+def _span(length: timedelta) -> str:
+    return f"{length.total_seconds():.0f}s"
