@@ -1,9 +1,18 @@
 """From the caller's words to an open platform."""
 
+import asyncio
 from datetime import datetime
 
+from trainsleuth.model.gap import Gap
+from trainsleuth.model.inventory import ImageRegistry, Inventory, StorageClass
 from trainsleuth.platforms.base import Platform, Target
+from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.recording import Recorder, Recording
+from trainsleuth.platforms.rlark import routes
+from trainsleuth.platforms.rlark.account import ENDPOINT, RlarkAccount, find_account, setting
+from trainsleuth.platforms.rlark.dialect import RlarkDialect
+from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.inventory import translate_node
 
 
 def has_form(job_id: str | None) -> bool:
@@ -11,7 +20,7 @@ def has_form(job_id: str | None) -> bool:
 
 
 def is_configured() -> bool:
-    return False
+    return bool(setting(ENDPOINT))
 
 
 def is_recorded(job_id: str, recording: Recording) -> bool:
@@ -24,3 +33,35 @@ async def open_live(target: Target, now: datetime, recorder: Recorder | None) ->
 
 def open_replay(recording: Recording, recorder: Recorder | None) -> Platform:
     raise NotImplementedError
+
+
+async def read_gateway_inventory() -> Inventory:
+    """Raises `TrainsleuthError` if the nodes cannot be read. Any other part that cannot is a gap."""
+    gateway = _gateway(find_account(), None)
+    gaps: list[Gap] = []
+    try:
+        nodes = await gateway.select(routes.NODES)
+        storage, domains, registries = await asyncio.gather(
+            or_gap(gateway.get(routes.STORAGE_CLASSES), "storage_classes", gaps),
+            or_gap(gateway.select(routes.DOMAINS), "domains", gaps),
+            or_gap(gateway.get(routes.REGISTRIES), "registries", gaps),
+        )
+    finally:
+        await gateway.gate.close()
+    inventory = Inventory(nodes=list(map(translate_node, nodes)), gaps=sorted(gaps, key=lambda gap: gap.source))
+    if storage is not None:
+        inventory.storage_classes = [
+            StorageClass(
+                name=name, namespaces=[f"rlark-{agent}" for agent in each.clusters], bucket=each.bucket or None
+            )
+            for name, each in storage.data.items()
+        ]
+    if domains is not None:
+        inventory.domains = [domain.metadata.name for domain in domains]
+    if registries is not None:
+        inventory.registries = [ImageRegistry(name=each.name, prefix=each.registry) for each in registries.items]
+    return inventory
+
+
+def _gateway(account: RlarkAccount, recorder: Recorder | None) -> Gateway:
+    return Gateway(Gate(RlarkDialect(), account, recorder, account.link))

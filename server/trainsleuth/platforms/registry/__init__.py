@@ -1,0 +1,1 @@
+"""Container image registries, over the OCI distribution API."""
