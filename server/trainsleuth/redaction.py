@@ -5,7 +5,10 @@ Patterns stay strings, which `re` compiles on first use, and none matches across
 
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
+
+from ahocorasick_rs import AhoCorasick
 
 REDACTED = "<redacted>"
 
@@ -64,7 +67,13 @@ _KEY_MARKER = r"(-----(?:BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)"
 _KEY_LINE = r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{40,}"
 _KEY_LAST_LINE = r"(?m)(?<![^\s\0])[A-Za-z0-9+/=]++(?=[ \t]?$)"
 
-_NAME_LITERALS = ("pass", "pwd", "secret", "token", "key", "credential", "auth", "cookie", "_sk", "_ak")
+# The end of a secret's name with the character after it, so that "tokens/s" on every line of a log costs nothing.
+_NAME_ENDINGS = "pass password passwd passphrase _pwd secret token cookie key keyid key_id key-id _sk _ak auth"
+_NAME_LITERALS = tuple(
+    ending + following
+    for ending in (*_NAME_ENDINGS.split(), "authorization", "credential", "credentials")
+    for following in "\\\"'] \t=:."
+)
 # How the name of a secret ends. The value of a `loose` name is a secret only when it looks random.
 _NAME = (
     r"(?=[PpSsTtAaKkCc_])(?:(?i:pass(?:word|wd|phrase)|_pwd|secret|token|cookie"
@@ -115,15 +124,16 @@ def redact_data(value: Any, known: Sequence[str] = ()) -> Any:
         }
     if not isinstance(value, list | tuple):
         return value
-    if value and all(isinstance(item, str) for item in value):
+    if set(map(type, value)) == {str}:
         # Log lines are read as one text, which is quicker and shows a key block whole. Stripped text has no NUL.
-        return _redact_plain("\n\0".join(map(_without_controls, value)), known).split("\n\0")
+        lines = value if "".join(value).isprintable() else map(_without_controls, value)
+        return _redact_plain("\n\0".join(lines), known).split("\n\0")
     return [redact_data(item, known) for item in value]
 
 
 def _without_controls(text: str) -> str:
     """A carriage return parts a progress bar's redrawings, which would otherwise run together."""
-    return strip_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return text if text.isprintable() else strip_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _redact_plain(text: str, known: Sequence[str]) -> str:
@@ -135,14 +145,21 @@ def _redact_plain(text: str, known: Sequence[str]) -> str:
     return text
 
 
+@cache
+def _literal_search() -> AhoCorasick:
+    return AhoCorasick(["private key", *_NAME_LITERALS, *(literal for literals, _ in _SHAPES for literal in literals)])
+
+
 def _redact_once(text: str) -> str:
-    holds = text.lower().__contains__
-    if holds("private key"):
+    found = set(_literal_search().find_matches_as_strings(text.lower(), overlapping=True))
+    if not found:
+        return text
+    if "private key" in found:
         text = _redact_key_blocks(text)
     for literals, pattern in _SHAPES:
-        if any(map(holds, literals)):
+        if not found.isdisjoint(literals):
             text = re.sub(pattern, rf"\1{REDACTED}", text, flags=re.ASCII)
-    return _redact_named_values(text) if any(map(holds, _NAME_LITERALS)) else text
+    return text if found.isdisjoint(_NAME_LITERALS) else _redact_named_values(text)
 
 
 def _redact_key_blocks(text: str) -> str:
@@ -218,5 +235,10 @@ def _is_secret(name: str, value: str, *, loose: bool) -> bool:
 def _is_secret_field(key: object, value: object) -> bool:
     if not (isinstance(key, str) and isinstance(value, str)):
         return False
-    name = re.search(_NAME + "$", key, re.ASCII)
+    name = _secret_name(key)
     return name is not None and _is_secret(key, value[:_GLANCE], loose=bool(name["loose"]))
+
+
+@lru_cache(maxsize=1024)
+def _secret_name(key: str) -> re.Match[str] | None:
+    return re.search(_NAME + "$", key, re.ASCII)

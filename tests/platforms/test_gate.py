@@ -116,7 +116,7 @@ async def test_a_passing_fault_is_retried_with_a_new_signature(pai, answer):
     assert len({request.headers["authorization"] for request in pai.requests}) == 4
 
 
-@pytest.mark.parametrize(("status", "code", "tries"), [(503, "ServiceUnavailable", 4), (403, "Forbidden.RAM", 1)])
+@pytest.mark.parametrize(("status", "code", "tries"), [(503, "ServiceUnavailable", 6), (403, "Forbidden.RAM", 1)])
 async def test_retries_are_bounded_and_only_for_what_can_pass(pai, status, code, tries):
     pai.refuse("GetJob", status, code)
     assert ((await failure()).http_status, len(pai.requests)) == (status, tries)

@@ -2,30 +2,39 @@
 
 import asyncio
 import json
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 from urllib.parse import quote, urlencode
 
 import httpx
 import webencodings
 from pydantic import ValidationError
-from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_attempt, stop_before_delay
-from tenacity.wait import wait_random_exponential
+from tenacity import AsyncRetrying, RetryCallState, wait_random_exponential
 
 from trainsleuth import __version__
 from trainsleuth.errors import PlatformError
+from trainsleuth.platforms.outages import RouteHealth
 from trainsleuth.platforms.recording import Exchange, Playback, Recorder
+from trainsleuth.platforms.renewal import Renewal
 from trainsleuth.platforms.transport import Lane, Response, Transport
 from trainsleuth.platforms.wire import Link, Reply, Request, Route, Text, W, Wire
 from trainsleuth.redaction import redact_data
 
 USER_AGENT = f"trainsleuth/{__version__}"
-ATTEMPTS = 4
-BACKOFF_SECONDS = 0.25
-# No attempt starts later than this after the first.
-RETRY_SECONDS = 5.0
+# With a fifth of all attempts failing, one request in ten million fails them all.
+ATTEMPTS = 10
+# For a route that has never answered, where a failure is seldom chance.
+UNPROVEN_ATTEMPTS = 6
+BACKOFF_SECONDS = 0.1
+# No attempt starts once a request has spent this long in attempts and pauses. Waiting for a lane does not count.
+RETRY_SECONDS = 20.0
+# A longer reply is reduced in a thread, so that other callers of a shared server are not kept waiting.
+_INLINE_BYTES = 2**18
+_UNEXPECTED_FORM = "the reply is not in the expected form"
 
 
 class Dialect(Protocol):
@@ -60,11 +69,30 @@ class Account(Protocol):
         """The headers for one attempt."""
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    reply: Reply
+@dataclass
+class _Errand:
+    """One request, through all its attempts."""
+
+    route: Route[Wire]
+    request: Request
+    url: httpx.URL
+    health: RouteHealth
+    has_failed: bool = False
+    timeouts: int = 0
+    seconds: float = 0
+    throttled: bool = False
     # The least seconds to wait before trying again. None when another try would end the same way.
-    pause: float | None
+    pause: float | None = None
+
+    def next_pause(self, state: RetryCallState) -> float:
+        unit = BACKOFF_SECONDS * (3 if self.throttled else 1)
+        return (self.pause or 0) + wait_random_exponential(unit, max=10 * unit)(state)
+
+    def is_spent(self, state: RetryCallState, *, reached: bool) -> bool:
+        attempts = ATTEMPTS if self.health.works else min(ATTEMPTS, UNPROVEN_ATTEMPTS)
+        # An address that takes no connection is wrong more often than busy.
+        budget = RETRY_SECONDS if reached else RETRY_SECONDS / 4
+        return state.attempt_number >= attempts or self.seconds + state.idle_for + state.upcoming_sleep >= budget
 
 
 class Gate:
@@ -77,6 +105,8 @@ class Gate:
         self._source = source
         self._recorder = recorder
         self._transport = Transport(link or Link())
+        self._health: defaultdict[Route[Wire], RouteHealth] = defaultdict(RouteHealth)
+        self._renewal = Renewal(source)
         self._learned = dict(source.recording.learned) if isinstance(source, Playback) else {}
         self._learning: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -89,14 +119,14 @@ class Gate:
             reply = self._source.answer(request)
         else:
             reply = await self._fetch(self._source, route, request)
-        if self._recorder:
+        if self._recorder and not route.grants_token:
             self._recorder.exchanges.append(Exchange(request=request, reply=reply))
         if reply.fault:
             raise PlatformError(reply.fault, http_status=reply.status, message=reply.detail, action=route.action)
         if not reply.ok:
             raise self._dialect.explain(route, request, reply)
         try:
-            return route.reply.model_validate(reply.body)
+            return route.reply.model_validate(reply.body | {"headers": reply.headers} if route.headers else reply.body)
         except ValidationError:
             raise malformed(route) from None
 
@@ -120,35 +150,74 @@ class Gate:
         await self._transport.close()
 
     async def _fetch(self, account: Account, route: Route[Wire], request: Request) -> Reply:
-        endpoint = account.endpoint(route)
-        query = urlencode(request.query, quote_via=quote)
-        url = endpoint.copy_with(path=endpoint.path.rstrip("/") + request.path, query=query.encode() or None)
+        errand = _Errand(route, request, _address(account.endpoint(route), request), self._health[route])
         retrying = AsyncRetrying(
-            retry=retry_if_result(lambda attempt: attempt.pause is not None),
-            wait=_wait,
-            stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(RETRY_SECONDS),
-            retry_error_callback=_last_attempt,
+            retry=lambda state: errand.pause is not None,
+            wait=errand.next_pause,
+            stop=lambda state: errand.is_spent(state, reached=self._transport.reached),
+            retry_error_callback=_last_reply,
         )
-        # The lane is held through the pauses, so a platform that throttles is sent less.
-        async with self._transport.lane() as lane:
-            attempt: _Attempt = await retrying(self._attempt, lane, account, route, url)
-        return attempt.reply
+        try:
+            reply: Reply = await retrying(self._attempt, account, errand)
+        except BaseException:
+            errand.health.note_end(request, None)
+            raise
+        errand.health.note_end(request, reply)
+        return reply
 
-    async def _attempt(self, lane: Lane, account: Account, route: Route[Wire], url: httpx.URL) -> _Attempt:
-        headers = {**account.authorise(route, url), "user-agent": self._dialect.user_agent}
+    async def _attempt(self, account: Account, errand: _Errand) -> Reply:
+        errand.pause = None
+        while not (outage := await errand.health.wait_for_turn(errand.request)):
+            async with self._transport.lane() as lane:
+                # The wait for a lane can be long enough for the route to go down.
+                if not errand.health.holds_back(errand.request):
+                    return await self._exchange(lane, account, errand)
+        return outage
+
+    async def _exchange(self, lane: Lane, account: Account, errand: _Errand) -> Reply:
+        route, generation = errand.route, self._renewal.generation
+        await lane.assume(generation)
+        headers = {**account.authorise(route, errand.url), "user-agent": self._dialect.user_agent}
         # Kubernetes serves logs as text/plain, and refuses a request that asks for that by name.
-        response = await lane.get(url, headers | {"accept": "*/*"} if route.reply is Text else headers)
-        reply = self._reduce(route, response)
-        # Only a failure can echo the address. In a log, the same text is the job's own.
-        known = [*account.secrets] if reply.ok else [*account.secrets, url.netloc.decode(), url.host]
-        reply.body, reply.detail = redact_data(reply.body, known), redact_data(reply.detail, known)
-        if reply.ok:
-            return _Attempt(reply, None)
-        pause = self._dialect.retry_after(reply, response.headers)
-        reply.throttled = pause is not None
-        if pause is None and (reply.status is None or reply.status == 429 or reply.status >= 500):
-            pause = 0
-        return _Attempt(reply, pause)
+        headers |= {"accept": "*/*"} if route.reply is Text else {}
+        started = time.monotonic()
+        response = await lane.get(errand.url, headers, errand.health.patience * 2**errand.timeouts)
+        seconds = time.monotonic() - started
+        reduction = partial(self._redacted, errand, response, account.secrets)
+        reply = await asyncio.to_thread(reduction) if len(response.content) > _INLINE_BYTES else reduction()
+
+        asked_pause = None if reply.ok else self._dialect.retry_after(reply, response.headers)
+        reply.throttled = asked_pause is not None
+        errand.throttled = reply.throttled or reply.status == 429
+        errand.seconds += seconds
+        errand.timeouts += reply.fault == "timeout"
+        if errand.throttled:
+            self._transport.slow_down(lane, (asked_pause or 0) + BACKOFF_SECONDS)
+        expired = self._shows_expiry(errand, reply)
+        if errand.throttled or _can_pass(reply) or (expired and await self._renewal.replace(generation)):
+            errand.pause = asked_pause or 0
+        if errand.pause is None and not reply.fault and not expired:
+            errand.health.note_answer(errand.request, seconds)
+            self._renewal.note_accepted(generation)
+            self._transport.speed_up()
+        elif not errand.has_failed:
+            errand.has_failed = True
+            errand.health.note_failure()
+        return reply
+
+    def _shows_expiry(self, errand: _Errand, reply: Reply) -> bool:
+        if reply.ok or reply.fault:
+            return False
+        return reply.status == 401 or self._dialect.explain(errand.route, errand.request, reply).kind == "token_expired"
+
+    def _redacted(self, errand: _Errand, response: Response, secrets: Sequence[str]) -> Reply:
+        route, reply = errand.route, self._reduce(errand.route, response)
+        reply.headers = {name: response.headers[name] for name in route.headers if name in response.headers}
+        if not (reply.ok and route.grants_token):
+            # Only a failure can echo the address. In a log, the same text is the job's own.
+            known = secrets if reply.ok else [*secrets, errand.url.netloc.decode(), errand.url.host]
+            reply.body, reply.detail = redact_data(reply.body, known), redact_data(reply.detail, known)
+        return reply
 
     def _reduce(self, route: Route[Wire], response: Response) -> Reply:
         status = response.status
@@ -175,18 +244,23 @@ class Gate:
         return Reply(status=status, fault="not_json", detail="the reply is not JSON")
 
 
-_UNEXPECTED_FORM = "the reply is not in the expected form"
-
-
 def malformed(route: Route[Wire]) -> PlatformError:
     """For a successful reply that lacks what was asked for."""
     return PlatformError("malformed_reply", http_status=200, message=_UNEXPECTED_FORM, action=route.action)
 
 
-def _last_attempt(state: RetryCallState) -> Any:
+def _address(endpoint: httpx.URL, request: Request) -> httpx.URL:
+    prefix = endpoint.raw_path.decode().partition("?")[0].rstrip("/")
+    query = f"?{urlencode(request.query, quote_via=quote)}" if request.query else ""
+    return httpx.URL(f"{endpoint.scheme}://{endpoint.netloc.decode()}{prefix}{request.path}{query}")
+
+
+def _can_pass(reply: Reply) -> bool:
+    """A success that is not JSON can be one that a proxy cut short."""
+    garbled = reply.status == 200 and reply.fault in ("not_json", "malformed_reply")
+    return reply.status is None or reply.status >= 500 or garbled
+
+
+def _last_reply(state: RetryCallState) -> Any:
     assert state.outcome is not None
     return state.outcome.result()
-
-
-def _wait(state: RetryCallState) -> float:
-    return float(_last_attempt(state).pause + wait_random_exponential(BACKOFF_SECONDS)(state))

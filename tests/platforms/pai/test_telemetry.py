@@ -5,6 +5,7 @@ import pytest
 from tests.support.pai import JOB_ID, NOW, Answer, job_from_logs, make_job
 from tests.support.pai.calls import opened
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms import gate
 from trainsleuth.model.telemetry import Event, PodUtilisation
 from trainsleuth.platforms.pai.tail import SEARCH_REQUESTS
 
@@ -118,7 +119,7 @@ async def test_broken_characters_cost_only_themselves(pai):
 
 async def test_a_garbled_log_is_an_error_and_not_silence(pai):
     pai.add(make_job())
-    pai.inject("GetPodLogs", Answer(body={"Logs": {"text": "step 1"}}), times=1)
+    pai.inject("GetPodLogs", Answer(body={"Logs": {"text": "step 1"}}), times=gate.UNPROVEN_ATTEMPTS)
     with pytest.raises(TrainsleuthError, match="malformed_reply"):
         await master_log()
     pai.inject("GetPodLogs", Answer(body={"Logs": None}))

@@ -4,9 +4,10 @@ import asyncio
 import os
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from urllib.parse import quote
+from functools import lru_cache
+from urllib.parse import parse_qsl, quote
 
 import httpx
 
@@ -27,20 +28,29 @@ class PaiAccount:
     region: str | None = None
     vpc: bool = False
     problem: TrainsleuthError | None = None
+    # The profile that the caller named.
+    profile_name: str | None = None
+    secrets: list[str] = field(default_factory=list, repr=False)
 
-    @property
-    def secrets(self) -> list[str]:
-        keys = self._keys()
+    def use(self, keys: Credentials) -> None:
+        self.credentials = keys
         # A dummy key of a few letters would be found inside ordinary words.
         values = [value for value in (keys.token, keys.secret, keys.key_id) if len(value) >= 6]
-        return [form for value in values for form in (value, quote(value, safe=""))]
+        forms = [form for value in values for form in (value, quote(value, safe=""))]
+        self.secrets = list(dict.fromkeys([*forms, *self.secrets]))
+
+    async def renew(self) -> bool:
+        fresh = (await find_account(self.profile_name, self.region)).credentials
+        if fresh is None or fresh == self.credentials:
+            return False
+        self.use(fresh)
+        return True
 
     def endpoint(self, route: Route[Wire]) -> httpx.URL:
         self._keys()
         service = SERVICES[route.service]
-        if override := os.environ.get(service.override, "").strip():
-            return _checked_endpoint(override, service.override)
-        return httpx.URL(f"https://{service.host}{'-vpc' if self.vpc else ''}.{self.region}.aliyuncs.com")
+        usual = f"https://{service.host}{'-vpc' if self.vpc else ''}.{self.region}.aliyuncs.com"
+        return _checked_endpoint(os.environ.get(service.override, "").strip() or usual, service.override)
 
     def authorise(self, route: Route[Wire], url: httpx.URL) -> dict[str, str]:
         keys = self._keys()
@@ -54,8 +64,9 @@ class PaiAccount:
         }
         if keys.token:
             headers |= {"x-acs-security-token": keys.token, "x-acs-accesskey-id": keys.key_id}
-        path = url.raw_path.decode().partition("?")[0]
-        return {**headers, "authorization": signer.authorization(keys.key_id, keys.secret, path, url.params, headers)}
+        path, _, encoded = url.raw_path.decode().partition("?")
+        query = dict(parse_qsl(encoded, keep_blank_values=True))
+        return {**headers, "authorization": signer.authorization(keys.key_id, keys.secret, path, query, headers)}
 
     def _keys(self) -> Credentials:
         if self.problem:
@@ -73,7 +84,7 @@ async def find_account(profile_name: str | None, region: str | None) -> PaiAccou
     except TrainsleuthError as error:
         # It matters only if the environment leaves something to look up.
         profile_problem = error
-    account = PaiAccount(vpc=profile is not None and profile.endpoint_type == "vpc")
+    account = PaiAccount(vpc=profile is not None and profile.endpoint_type == "vpc", profile_name=profile_name)
     region = region or os.environ.get("ALIBABA_CLOUD_REGION_ID", "").strip() or (profile.region_id if profile else None)
     try:
         account.region = checked_region(region)
@@ -81,13 +92,15 @@ async def find_account(profile_name: str | None, region: str | None) -> PaiAccou
         account.problem = error if region else profile_problem or error
     try:
         # A profile that the caller names outranks the environment.
-        account.credentials = None if profile_name else from_environment()
-        if account.credentials is None and profile:
-            account.credentials = await asyncio.to_thread(from_profile, profile)
+        keys = None if profile_name else from_environment()
+        if keys is None and profile:
+            keys = await asyncio.to_thread(from_profile, profile)
     except TrainsleuthError as error:
         account.problem = error
     else:
-        if account.credentials is None:
+        if keys:
+            account.use(keys)
+        else:
             account.problem = profile_problem or TrainsleuthError("no_credentials", path=CONFIG_FILE)
     return account
 
@@ -101,6 +114,7 @@ def checked_region(region: str | None) -> str:
     return region.lower()
 
 
+@lru_cache(maxsize=16)
 def _checked_endpoint(address: str, variable: str) -> httpx.URL:
     try:
         url = httpx.URL(address)

@@ -1,0 +1,77 @@
+"""What one call has seen of a route: how long its replies take, and whether it is down."""
+
+import asyncio
+import time
+
+from trainsleuth.platforms.wire import Reply, Request
+
+# So many requests in a row do not fail by chance.
+SUSPICIOUS_FAILURES = 32
+# How long a route that was found to be down is left alone.
+REST_SECONDS = 5.0
+_FIRST_PATIENCE_SECONDS = 5.0
+_LEAST_PATIENCE_SECONDS = 2.0
+_SLOWER_THAN_ANY = 5
+
+
+class RouteHealth:
+    """After a run of failures one request, the scout, goes on trying while the others wait and then share its fate.
+
+    So a short outage costs no evidence, and a long one costs a few dozen requests in place of thousands.
+    """
+
+    def __init__(self) -> None:
+        self._answered: set[str] = set()
+        self._slowest = 0.0
+        self._failures = 0
+        self._scout: Request | None = None
+        self._outage: tuple[Reply, float] | None = None
+        self._news = asyncio.Event()
+
+    @property
+    def works(self) -> bool:
+        """Whether it has ever answered."""
+        return bool(self._answered)
+
+    @property
+    def patience(self) -> float:
+        """The seconds after which a first attempt is taken to have stalled."""
+        return max(_LEAST_PATIENCE_SECONDS, _SLOWER_THAN_ANY * self._slowest) if self.works else _FIRST_PATIENCE_SECONDS
+
+    def holds_back(self, request: Request) -> bool:
+        """A pod that has answered is asked again, since the failures can be those of other pods' nodes."""
+        return (
+            self._failures >= SUSPICIOUS_FAILURES and request is not self._scout and request.path not in self._answered
+        )
+
+    async def wait_for_turn(self, request: Request) -> Reply | None:
+        """None when the request is to be sent, and otherwise the failure that stands for its reply."""
+        while self.holds_back(request):
+            if self._outage and time.monotonic() < self._outage[1]:
+                return self._outage[0]
+            if self._scout is None:
+                self._scout = request
+            else:
+                await self._news.wait()
+        return None
+
+    def note_answer(self, request: Request, seconds: float) -> None:
+        self._answered.add(request.path)
+        self._slowest = max(self._slowest, seconds)
+        self._failures, self._outage = 0, None
+        self._recall_scout()
+
+    def note_failure(self) -> None:
+        """Once for a request, however often it is tried."""
+        self._failures += 1
+
+    def note_end(self, request: Request, reply: Reply | None) -> None:
+        """Without a reply, it was cancelled. A scout that was answered is a scout no longer."""
+        if request is self._scout:
+            self._outage = (reply, time.monotonic() + REST_SECONDS) if reply else None
+            self._recall_scout()
+
+    def _recall_scout(self) -> None:
+        self._scout = None
+        self._news.set()
+        self._news.clear()
