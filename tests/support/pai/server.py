@@ -85,14 +85,7 @@ class StandIn(Api):
         self._server.server_close()
 
     def env(self):
-        """The environment variables that point trainsleuth here."""
-        return {
-            "TRAINSLEUTH_PAI_DLC_ENDPOINT": f"http://{self.address}",
-            "TRAINSLEUTH_PAI_STUDIO_ENDPOINT": f"http://{self.address}",
-            "ALIBABA_CLOUD_ACCESS_KEY_ID": KEY_ID,
-            "ALIBABA_CLOUD_ACCESS_KEY_SECRET": SECRET,
-            "ALIBABA_CLOUD_REGION_ID": REGION,
-        }
+        return environment(self.address)
 
     def calls(self, action):
         return [request for request in self.requests if request.action == action]
@@ -151,6 +144,17 @@ class StandIn(Api):
         if headers["x-acs-signature-nonce"] in self._nonces:
             raise RefusedError(400, "SignatureNonceUsed", "Specified signature nonce was used already.")
         self._nonces.add(headers["x-acs-signature-nonce"])
+
+
+def environment(address):
+    """The environment variables that point trainsleuth at a stand-in."""
+    return {
+        "TRAINSLEUTH_PAI_DLC_ENDPOINT": f"http://{address}",
+        "TRAINSLEUTH_PAI_STUDIO_ENDPOINT": f"http://{address}",
+        "ALIBABA_CLOUD_ACCESS_KEY_ID": KEY_ID,
+        "ALIBABA_CLOUD_ACCESS_KEY_SECRET": SECRET,
+        "ALIBABA_CLOUD_REGION_ID": REGION,
+    }
 
 
 def _error(code, message):
