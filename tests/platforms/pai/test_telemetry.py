@@ -5,8 +5,8 @@ import pytest
 from tests.support.pai import JOB_ID, NOW, Answer, job_from_logs, make_job
 from tests.support.pai.calls import opened
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms import gate
 from trainsleuth.model.telemetry import Event, PodUtilisation
+from trainsleuth.platforms import gate
 from trainsleuth.platforms.pai.tail import SEARCH_REQUESTS
 
 CREATED = NOW - timedelta(hours=2)
