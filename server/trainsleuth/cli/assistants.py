@@ -1,6 +1,7 @@
 """Commands that connect trainsleuth to an AI assistant."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -27,7 +28,7 @@ _log_dir = options.setting(
     "--log-dir",
     type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
     multiple=True,
-    help="A folder whose logs diagnose_logs may read. By default the working directory.",
+    help="A folder whose files the tools may read. By default the working directory, or with --http none.",
 )
 
 
@@ -37,24 +38,63 @@ _log_dir = options.setting(
 @_log_dir
 @options.replay
 @options.signatures
+@options.setting("--allowed-registry", multiple=True, help="An image registry that preflight_check may contact.")
+@options.setting("--allowed-workspace", multiple=True, help="Confine the tools to this PAI workspace.")
+@options.setting("--allowed-namespace", multiple=True, help="Confine the tools to this Kubernetes namespace.")
+@options.setting("--http", is_flag=True, help="Serve many callers over streamable HTTP, at /mcp.")
+@options.setting("--host", default="127.0.0.1", show_default=True, help="With --http: the address to listen on.")
+# Kubernetes sets TRAINSLEUTH_PORT, to a URL, in the namespace of a Service named trainsleuth.
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    envvar="TRAINSLEUTH_HTTP_PORT",
+    show_envvar=True,
+)
+@options.setting("--allowed-host", multiple=True, help="With --http: a name by which clients reach the server.")
 @options.answering
 def serve(
-    output: Output, log_dir: tuple[Path, ...], replay: tuple[Path, ...], signatures: Path | None, **defaults: str | None
+    output: Output,
+    log_dir: tuple[Path, ...],
+    replay: tuple[Path, ...],
+    signatures: Path | None,
+    allowed_registry: tuple[str, ...],
+    allowed_workspace: tuple[str, ...],
+    allowed_namespace: tuple[str, ...],
+    http: bool,
+    host: str,
+    port: int,
+    allowed_host: tuple[str, ...],
+    **defaults: str | None,
 ) -> None:
-    """Run the MCP server on standard input and output. The options are the defaults of its tools."""
+    """Run the MCP server, on standard input and output unless --http is given.
+
+    The platform options are the defaults of its tools. With --http, TRAINSLEUTH_HTTP_TOKEN is the bearer token that
+    callers must send; any address but the loopback needs it, and --allowed-host.
+    """
+    from trainsleuth.mcp_server.http import Listener, serve_http
     from trainsleuth.mcp_server.server import build_server
     from trainsleuth.mcp_server.settings import Settings, default_log_folders
+    from trainsleuth.model.scope import Scope
     from trainsleuth.platforms.base import Target
     from trainsleuth.platforms.recording import Recording
 
     settings = Settings(
         language=output.language,
         defaults=Target(**defaults),
-        log_folders=log_dir or default_log_folders(),
+        log_folders=log_dir or ([] if http else default_log_folders()),
         replay=[Recording.load(path) for path in replay],
         matcher=load_matcher(signatures),
+        registries=allowed_registry,
+        scope=Scope(frozenset(allowed_workspace), frozenset(allowed_namespace)),
+        is_shared=http,
     )
-    build_server(settings).run()
+    if http:
+        token = os.environ.get("TRAINSLEUTH_HTTP_TOKEN", "").strip() or None
+        serve_http(settings, Listener(host, port, token, allowed_host))
+    else:
+        build_server(settings).run()
 
 
 @click.command()

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from trainsleuth.platforms.base import Platform
+    from trainsleuth.platforms.recording import Recording
 
 AnswerT = TypeVar("AnswerT")
 
 
 def ask(
     operation: Callable[["Platform"], Awaitable[AnswerT]],
-    replay: Sequence[Traversable] = (),
+    replay: Sequence["Traversable | Recording"] = (),
     record: Path | None = None,
     **target: str | None,
 ) -> AnswerT:
@@ -25,7 +26,8 @@ def ask(
 
     async def run() -> AnswerT:
         recorder = Recorder() if record else None
-        async with connect(Target(**target), recorder=recorder, replay=[*map(Recording.load, replay)]) as platform:
+        recordings = [each if isinstance(each, Recording) else Recording.load(each) for each in replay]
+        async with connect(Target(**target), recorder=recorder, replay=recordings) as platform:
             try:
                 return await operation(platform)
             finally:

@@ -49,5 +49,5 @@ def _run(output: Output, name: str) -> Verdict | Result | None:
     with as_file(BUNDLED / "demos") as demos:
         logs = [str(demos / name)] if (demos / name).is_dir() else []
         if recording.is_file():
-            return jobs.diagnose_live(output, {"replay": [recording]})
+            return jobs.diagnose_live(output, {"replay": [recording]}, logs=logs)
         return diagnose_logs(logs, matcher=bundled_matcher()) if logs else None

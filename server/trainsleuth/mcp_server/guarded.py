@@ -1,21 +1,26 @@
 """A server whose every tool result and error passes the guard, whichever tool it comes from."""
 
+import json
 import logging
+import time
 from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, TextContent
+from mcp.types import CallToolResult, TextContent, Tool
 from pydantic import ValidationError
 
 from trainsleuth.errors import TrainsleuthError, internal_error
+from trainsleuth.mcp_server.schemas import compact_schema
 from trainsleuth.model.base import Language
 from trainsleuth.model.results import Result
 from trainsleuth.model.verdict import Verdict
 from trainsleuth.reports.guard import guard, guard_error, guard_unworded
 
 _log = logging.getLogger(__name__)
+# One line for each call. It holds no argument, and of the result only what the guard let out.
+calls = logging.getLogger("trainsleuth.calls")
 
 
 class Reply(CallToolResult):
@@ -31,10 +36,25 @@ class Reply(CallToolResult):
 class GuardedServer(MCPServer):
     language: Language = "en"
 
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        return [tool.model_copy(update={"input_schema": compact_schema(tool.input_schema)}) for tool in tools]
+
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
     ) -> CallToolResult:
-        accepted = {tool.name: list(tool.input_schema["properties"]) for tool in await self.list_tools()}
+        accepted = {tool.name: list(tool.input_schema["properties"]) for tool in await super().list_tools()}
+        started, outcome = time.monotonic(), "outcome=cancelled"
+        try:
+            result, outcome = await self._call(name, arguments, context, accepted)
+            return result
+        finally:
+            known = name if name in accepted else "unknown"
+            calls.info("call tool=%s seconds=%.2f %s", known, time.monotonic() - started, outcome)
+
+    async def _call(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None, accepted: dict[str, list[str]]
+    ) -> tuple[CallToolResult, str]:
         try:
             if name not in accepted:
                 raise TrainsleuthError("unknown_tool", tool=name, accepted=", ".join(accepted))
@@ -42,7 +62,8 @@ class GuardedServer(MCPServer):
             if unknown := sorted(arguments.keys() - accepted[name]):
                 problem = f"unknown: {', '.join(unknown)}"
                 raise TrainsleuthError("bad_arguments", problem=problem, accepted=", ".join(accepted[name]))
-            return _guarded(await super().call_tool(name, arguments, context))
+            result = _guarded(await super().call_tool(name, arguments, context))
+            return result, _outcome(result)
         except ToolError as failure:
             error = _reason(failure, accepted[name])
         except TrainsleuthError as refusal:
@@ -51,7 +72,15 @@ class GuardedServer(MCPServer):
         answer = guard_error(error, asked if asked in ("en", "zh") else self.language)
         if error.kind in ("internal", "withheld"):
             _log.error("%s: %s", name, answer.text)
-        return CallToolResult(content=[TextContent(text=answer.text)], is_error=True)
+        return CallToolResult(
+            content=[TextContent(text=answer.text)], is_error=True
+        ), f"outcome=error kind={error.kind}"
+
+
+def _outcome(result: CallToolResult) -> str:
+    data = result.structured_content or {}
+    # As JSON, so that a job's name cannot forge a line.
+    return " ".join(["outcome=ok", *(f"{key}={json.dumps(data[key])}" for key in ("job_id", "cause") if data.get(key))])
 
 
 def _guarded(result: object) -> CallToolResult:

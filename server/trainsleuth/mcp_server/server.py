@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated
 
+from mcp.server.auth.provider import TokenVerifier
+from mcp.server.auth.settings import AuthSettings
 from mcp.server.mcpserver.resources import TextResource
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import AnyHttpUrl, Field
 
 from trainsleuth import __version__
 from trainsleuth.mcp_server.guarded import GuardedServer
@@ -27,9 +29,16 @@ _PROMPTS = {
 }
 
 
-def build_server(settings: Settings) -> GuardedServer:
-    instructions = Wording("en").render("mcp/instructions")
-    server = GuardedServer("trainsleuth", version=__version__, instructions=instructions, log_level="WARNING")
+def build_server(settings: Settings, tokens: TokenVerifier | None = None) -> GuardedServer:
+    server = GuardedServer(
+        "trainsleuth",
+        version=__version__,
+        instructions=Wording("en").render("mcp/instructions"),
+        log_level="WARNING",
+        token_verifier=tokens,
+        # The library wants an issuer, and never contacts it.
+        auth=AuthSettings(issuer_url=AnyHttpUrl("http://localhost"), resource_server_url=None) if tokens else None,
+    )
     server.language = settings.language
     for group in (JobTools, UsageTools, GpuTools, PreflightTools):
         _add_tools(server, group(settings))
@@ -58,7 +67,7 @@ def _add_tools(server: GuardedServer, tools: Tools) -> None:
 
 def _prompt(scenario: str, default_language: Language) -> Callable[..., str]:
     def prompt(
-        job_id: Annotated[str, Field(description="A job id, or the job's console URL")],
+        job_id: Annotated[str, Field(description="A job's id, display name or console URL")],
         language: Annotated[Language, Field(description="en or zh")] = default_language,
     ) -> str:
         return Wording(language).render(f"mcp/prompt.{language}", scenario=scenario, job_id=job_id)

@@ -27,3 +27,5 @@ class Settings:
     # The image registries that a preflight check may contact, as host or host:port.
     registries: Sequence[str] = ()
     scope: Scope = field(default_factory=Scope)
+    # Many people call it, so its own identity is nobody's.
+    is_shared: bool = False

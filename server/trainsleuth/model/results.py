@@ -44,6 +44,7 @@ class PodRow(Model):
 class JobResult(JobRow, Result):
     platform: str
     region: str | None
+    cluster: str | None
     workspace: str | None
     namespace: str | None
     kind: str
@@ -79,6 +80,8 @@ class LogsResult(Result):
     pod_id: str
     lines: list[str]
     truncated: bool
+    # How many lines held the text that was sought.
+    matches: int | None = None
 
 
 class SanityResult(Result):

@@ -73,3 +73,5 @@ class PodUtilisation(Model):
     pod: str
     gpu: float | None = None
     gpu_memory: float | None = None
+    # The newest sample: an hour's mean hides a hang of ten minutes.
+    gpu_latest: float | None = None

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from trainsleuth.model.attempts import AttemptOutcome
 from trainsleuth.model.base import Model, Phrase
 from trainsleuth.model.first_run import FirstRun
@@ -28,10 +30,17 @@ class Culprit(Model):
     local_rank: int | None = None
 
 
+class ToolCall(Model):
+    tool: str
+    arguments: dict[str, str | int]
+
+
 class Evidence(Model):
     source: str
     line: int | None = None
     text: str
+    # The call that shows it among its neighbours. A file has its name and line instead.
+    open: ToolCall | None = Field(default=None, exclude_if=lambda call: call is None)
 
 
 class Coverage(Model):
@@ -184,6 +193,23 @@ class HealthFindings(Model):
     utilisation: Utilisation | None = None
 
 
+class NodeHistory(Model):
+    """Other recent jobs on the culprit's node, by id, newest first."""
+
+    node: str
+    # Their own diagnosis blames this node.
+    culprit_in: list[str] = []
+    # They ended on it without that, and so many of them succeeded.
+    present_in: list[str] = []
+    succeeded: int = 0
+    # Jobs that were listed and could not be examined, or were beyond the limit.
+    not_examined: int = 0
+    # False when the platform's jobs could not all be searched.
+    complete: bool = True
+    # How far back the search went. None for recordings.
+    days: int | None = None
+
+
 class Verdict(Model):
     # The template in `prompts/`, for a kind of verdict that has its own.
     layout: ClassVar[str | None] = None
@@ -227,6 +253,7 @@ class Verdict(Model):
     health: HealthFindings | None = None
     # Oldest first.
     attempts: list[AttemptOutcome] = []
+    node_history: NodeHistory | None = None
     stacks: StackFindings | None = None
     recovery: RecoveryFindings | None = None
     first_run: FirstRun | None = None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from trainsleuth import __version__, limits
@@ -10,13 +11,12 @@ from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Job, JobFilter, Pod
+from trainsleuth.model.job import Job, JobFilter, Period, Pod
 from trainsleuth.model.results import (
     EventsResult,
     JobResult,
     JobRow,
     JobsResult,
-    LogsResult,
     PodRow,
     QuotaResult,
     SanityResult,
@@ -27,6 +27,8 @@ from trainsleuth.operations.diagnose import diagnose_job
 from trainsleuth.platforms.base import Platform, Target
 from trainsleuth.platforms.connect import connect, platforms_meant
 from trainsleuth.platforms.recording import Recording
+from trainsleuth.platforms.wire import unwrap
+from trainsleuth.times import parse_time
 
 _LISTED_PODS = 40
 
@@ -44,49 +46,47 @@ async def get_job(platform: Platform) -> JobResult:
         quota_id=job.pool_id,
         pod_counts=Counter(pod.status for pod in job.pods),
         pods=[PodRow(pod_id=pod.id, **pod.model_dump(include=set(PodRow.model_fields))) for pod in listed],
-        notes=[*_chosen(job), *notes, *job.notes, *_unread(job.gaps)],
+        notes=[*chosen(job), *notes, *job.notes, *_unread(job.gaps)],
     )
 
 
-async def list_jobs(platform: Platform, status: str | None = None, max_jobs: int = 20) -> JobsResult:
-    limit, notes = _clamped(max_jobs, limits.LISTED_JOBS)
-    listing = await platform.list_jobs(JobFilter(status=status), limit)
-    notes += _unread(listing.gaps)
+async def list_jobs(
+    platform: Platform, max_jobs: int = 20, *, since: str | None = None, until: str | None = None, **filters: Any
+) -> JobsResult:
+    """`filters` are the other fields of `JobFilter`."""
+    limit, notes = clamped(max_jobs, limits.LISTED_JOBS)
+    typed = {name: unwrap(value) or None if isinstance(value, str) else value for name, value in filters.items()}
+    wanted = JobFilter(**typed, **dict(parse_period(since, until, platform.now)))
+    # A user who is named is the one meant by "mine".
+    wanted.mine = wanted.mine and not wanted.user
+    listing = await platform.list_jobs(wanted, limit)
+    notes += listing.notes + _unread(listing.gaps)
     return JobsResult(total=listing.total, jobs=[JobRow(**_row(job)) for job in listing.jobs[:limit]], notes=notes)
 
 
 async def get_job_events(platform: Platform, max_events: int = limits.JOB_EVENTS) -> EventsResult:
-    limit, notes = _clamped(max_events, limits.JOB_EVENTS)
+    limit, notes = clamped(max_events, limits.JOB_EVENTS)
     job = await platform.job()
     events = await platform.job_events(job, limit)
-    notes += _extent(events) + _unread(events.gaps)
+    notes += chosen(job) + extent(events) + _unread(events.gaps)
     return EventsResult(job_id=job.id, events=events.items, truncated=events.truncated, notes=notes)
 
 
 async def get_pod_events(platform: Platform, pod_id: str | None, max_events: int = limits.POD_EVENTS) -> EventsResult:
-    limit, notes = _clamped(max_events, limits.POD_EVENTS)
+    limit, notes = clamped(max_events, limits.POD_EVENTS)
     job = await platform.job()
-    pod = _find_pod(job, pod_id)
+    pod = find_pod(job, pod_id)
     events = await platform.pod_events(job, pod, limit)
-    notes += _extent(events) + _unread(events.gaps)
+    notes += chosen(job) + extent(events) + _unread(events.gaps)
     return EventsResult(job_id=job.id, pod_id=pod.id, events=events.items, truncated=events.truncated, notes=notes)
-
-
-async def get_pod_logs(platform: Platform, pod_id: str | None, max_lines: int = limits.LOG_LINES) -> LogsResult:
-    limit, notes = _clamped(max_lines, limits.LOG_LINES)
-    job = await platform.job()
-    pod = _find_pod(job, pod_id)
-    log = await platform.pod_log(job, pod, limit)
-    notes += [Phrase("note.previous_run")] if pod.previous_run else []
-    # Of a progress bar's redrawings, the last is what a terminal would show.
-    lines = [line.rstrip("\n").rpartition("\n")[2] for line in log.lines]
-    return LogsResult(job_id=job.id, pod_id=pod.id, lines=lines, truncated=log.truncated, notes=notes + _extent(log))
 
 
 async def sanity_check_results(platform: Platform) -> SanityResult:
     job = await platform.job()
     available, checks = "sanity_checks" in job.supplies, await platform.sanity_checks(job)
-    return SanityResult(job_id=job.id, available=available, enabled=job.sanity_check_enabled, checks=checks)
+    return SanityResult(
+        job_id=job.id, available=available, enabled=job.sanity_check_enabled, checks=checks, notes=chosen(job)
+    )
 
 
 async def quota_diagnosis(platform: Platform, matcher: Matcher) -> QuotaResult:
@@ -119,12 +119,19 @@ def _row(job: Job) -> dict[str, Any]:
     }
 
 
-def _clamped(asked: int, limit: int) -> tuple[int, list[Phrase]]:
-    granted = max(1, min(asked, limit))
+def parse_period(since: str | None, until: str | None, now: datetime) -> Period:
+    period = Period(since=parse_time(since, now) if since else None, until=parse_time(until, now) if until else None)
+    if period.since and period.until and period.since > period.until:
+        raise TrainsleuthError("empty_period", since=since, until=until)
+    return period
+
+
+def clamped(asked: int, limit: int, least: int = 1) -> tuple[int, list[Phrase]]:
+    granted = max(least, min(asked, limit))
     return granted, [] if granted == asked else [Phrase("note.clamped", asked=asked, granted=granted)]
 
 
-def _chosen(job: Job) -> list[Phrase]:
+def chosen(job: Job) -> list[Phrase]:
     return [Phrase("report.chosen", by=job.chosen_by, job_id=job.id)] if job.chosen_by else []
 
 
@@ -132,13 +139,13 @@ def _unread(gaps: list[Gap]) -> list[Phrase]:
     return [Phrase("report.gap", gap=gap) for gap in gaps]
 
 
-def _extent(page: Events | PodLog) -> list[Phrase]:
+def extent(page: Events | PodLog) -> list[Phrase]:
     if not page.reaches_end:
         return [Phrase("note.end_not_reached")]
     return [Phrase("note.older_exist")] if page.truncated else []
 
 
-def _find_pod(job: Job, pod_id: str | None) -> Pod:
+def find_pod(job: Job, pod_id: str | None) -> Pod:
     """By its id, or by what follows the job's id in it. Without either, the pod of the first rank."""
     if not job.pods:
         raise TrainsleuthError("no_pods", status=job.status)

@@ -59,10 +59,10 @@ async def connect(
     """
     defaults = defaults or Target()
     if replay:
-        recording = choose_recording(replay, target, defaults)
+        recording = _choose_recording(replay, target, defaults)
         platform = _OPENINGS[_known(recording.target.platform)].open_replay(recording, recorder)
     else:
-        name = _choose_platform(target, defaults)
+        name = choose_platform(target, defaults)
         if name == "pai":
             target, defaults = pai.parse_target(target), pai.parse_target(defaults)
         now = (now or datetime.now(UTC)).astimezone(UTC)
@@ -89,7 +89,7 @@ def platforms_meant(target: Target, defaults: Target | None = None) -> tuple[str
     return tuple(fitting[:1]) or PLATFORMS
 
 
-def _choose_platform(target: Target, defaults: Target) -> str:
+def choose_platform(target: Target, defaults: Target) -> str:
     for meant in (platforms_meant(target, defaults), platforms_meant(defaults)):
         if len(meant) == 1:
             return meant[0]
@@ -110,7 +110,7 @@ def _filled(target: Target, defaults: Target) -> Target:
     return replace(defaults, **{name: value for name, value in asdict(target).items() if value})
 
 
-def choose_recording(recordings: Sequence[Recording], target: Target, defaults: Target) -> Recording:
+def _choose_recording(recordings: Sequence[Recording], target: Target, defaults: Target) -> Recording:
     meant, job_id = platforms_meant(target, defaults), unwrap(target.job_id or defaults.job_id)
     if not job_id and len(recordings) == 1:
         return recordings[0]

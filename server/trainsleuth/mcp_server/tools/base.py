@@ -5,24 +5,28 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from trainsleuth.errors import TrainsleuthError
 from trainsleuth.mcp_server.guarded import Reply
 from trainsleuth.mcp_server.settings import Settings
 from trainsleuth.model import base
 from trainsleuth.model.results import Result
 from trainsleuth.model.verdict import Verdict
 from trainsleuth.platforms.base import Platform, Target
-from trainsleuth.platforms.connect import connect
+from trainsleuth.platforms.confinement import connect_within
 
-JobId = Annotated[str, Field(description="A PAI-DLC job id or console URL, or namespace/name on Kubernetes")]
-PlatformName = Annotated[str | None, Field(description="pai or kubernetes; by default the id's form decides")]
-Region = Annotated[str | None, Field(description="Such as cn-hangzhou; by default from the URL or the profile")]
-Workspace = Annotated[str | None, Field(description="Workspace id", coerce_numbers_to_str=True)]
-Profile = Annotated[str | None, Field(description="Name of an aliyun CLI profile")]
-KubeContext = Annotated[str | None, Field(description="Name of a kubeconfig context")]
-Cluster = Annotated[str | None, Field(description="SiFlow cluster")]
-Namespace = Annotated[str | None, Field(description="Kubernetes namespace")]
-PodId = Annotated[str | None, Field(description="A pod id, or its ending such as worker-1; by default the first pod")]
-Language = Annotated[base.Language | None, Field(description="The user's language")]
+# The whole tool list has to stay small, so these are explained at length only in the server's instructions.
+JobId = Annotated[str | None, Field(description="Id, display name, console URL or namespace/name; default: newest")]
+PlatformName = Annotated[str | None, Field(description="pai, kubernetes, siflow or rlark")]
+Region = str | None
+Workspace = Annotated[str | None, Field(coerce_numbers_to_str=True)]
+Profile = Annotated[str | None, Field(description="aliyun CLI profile")]
+KubeContext = Annotated[str | None, Field(description="kubeconfig context")]
+Cluster = Annotated[str | None, Field(description="On SiFlow")]
+Namespace = str | None
+User = Annotated[str | None, Field(description="Name or id", coerce_numbers_to_str=True)]
+PodId = Annotated[str | None, Field(description="Id, or its ending such as worker-1; default: the first")]
+Time = Annotated[str | None, Field(description="Such as 30m, 7d or an ISO time")]
+Language = base.Language | None
 
 
 class Tools:
@@ -33,7 +37,16 @@ class Tools:
         self._settings = settings
 
     def _connect(self, target: Target) -> AbstractAsyncContextManager[Platform]:
-        return connect(target, defaults=self._settings.defaults, replay=self._settings.replay)
+        settings = self._settings
+        return connect_within(self._own(target), settings.scope, defaults=settings.defaults, replay=settings.replay)
+
+    def _own(self, target: Target) -> Target:
+        """The callers of a shared server cannot choose among the credentials on its machine."""
+        chosen = (name for name in ("profile", "context") if getattr(target, name))
+        other = next((name for name in chosen if getattr(target, name) != getattr(self._settings.defaults, name)), None)
+        if other and self._settings.is_shared:
+            raise TrainsleuthError("identity_is_fixed", argument=other)
+        return target
 
     def _reply(self, result: Verdict | Result, language: base.Language | None) -> Reply:
         return Reply.of(result, language or self._settings.language)

@@ -1,0 +1,54 @@
+"""Gives each piece of evidence the call that shows it among its neighbours."""
+
+import re
+from collections.abc import Mapping
+
+from trainsleuth.diagnosis.dossier import WHOLE_JOB, Dossier
+from trainsleuth.model.verdict import Evidence, ToolCall, Verdict
+from trainsleuth.redaction import REDACTED
+
+# What a quoted line has that the stored one can lack: cuts, redaction, and the characters that JSON escapes.
+_ALTERED = re.compile(rf'…|{REDACTED}|["\\\t]| {{2,}}')
+_SOUGHT_CHARS = 60
+_CONTEXT_LINES = 10
+_TOOLS = {
+    "status": "get_job",
+    "restart record": "get_job",
+    "job events": "get_job_events",
+    "sanity check": "sanity_check_results",
+}
+
+Arguments = dict[str, str | int]
+
+
+def add_openers(verdict: Verdict, dossier: Dossier, account: Mapping[str, str | None]) -> None:
+    job = dossier.job
+    named = {"job_id": job.id, "platform": job.platform, "region": job.region, "cluster": job.cluster, **account}
+    place: Arguments = {name: value for name, value in named.items() if value}
+    brought = {digest.source.name for digests in (dossier.given_logs or {}).values() for digest in digests}
+    for item in (*verdict.evidence, *verdict.distinctive_lines, *(error.evidence for error in verdict.earlier_errors)):
+        if item.source not in brought:
+            item.open = _opener(item, verdict, dossier, place)
+
+
+def _opener(item: Evidence, verdict: Verdict, dossier: Dossier, place: Arguments) -> ToolCall | None:
+    subject, _, kind = item.source.rpartition(" ")
+    if item.source == WHOLE_JOB or any(digest.source.name == item.source for digest in dossier.digests):
+        search: Arguments = {"contains": _sought(item.text), "context_lines": _CONTEXT_LINES}
+        pod: Arguments = {"pod_id": item.source} if item.source in dossier.pods else {}
+        return ToolCall(tool="get_pod_logs", arguments=place | pod | search)
+    if subject == "node":
+        context: Arguments = {"context": place["context"]} if "context" in place else {}
+        return ToolCall(tool="diagnose_gpu_node", arguments={"node": kind} | context)
+    if kind == "events" and any(event.message.startswith(item.text[:40]) for event in dossier.given_events):
+        return None
+    if kind == "events" and subject in dossier.pod_events:
+        return ToolCall(tool="get_pod_events", arguments=place | {"pod_id": subject})
+    if kind == "events":
+        return ToolCall(tool="get_job_events", arguments=place)
+    return ToolCall(tool=_TOOLS.get(item.source, "quota_diagnosis" if verdict.queue else "get_job"), arguments=place)
+
+
+def _sought(text: str) -> str:
+    """The end of the line's longest unaltered part: lines share their beginnings more often than their ends."""
+    return max(_ALTERED.split(text), key=len)[-_SOUGHT_CHARS:].strip()
