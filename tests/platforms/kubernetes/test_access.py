@@ -293,7 +293,7 @@ def test_a_listing_is_read_a_page_at_a_time(kube, monkeypatch):
     monkeypatch.setattr(api, "PAGE_SIZE", 2)
     job = bed.pytorch_job(kube, pods=5)
     assert len(answer("show", "job", job.id)["pods"]) == 5
-    assert sum("continue" in each.query for each in kube.requests()) == 2
+    assert sum("continue" in each.query for each in kube.requests() if each.resource == "pods") == 2
 
 
 def test_a_quotas_holders_are_not_worth_a_crowded_namespaces_pods(kube):

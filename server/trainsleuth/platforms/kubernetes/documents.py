@@ -27,14 +27,18 @@ def read_text(file: BufferedIOBase, name: str) -> str:
     return str(webencodings.decode(content, "utf-8")[0])
 
 
+def without_fence(text: str) -> str:
+    """Output that was passed through a chat has a fence around it."""
+    return _FENCE.sub("", text)
+
+
 def parse_documents(text: str, name: str) -> list[Any]:
     """An error gives the line and none of its text, which can be a credential."""
-    # Output that was passed through a chat has a fence around it.
-    text = _FENCE.sub("", text)
+    text = without_fence(text)
     try:
         if text.lstrip().startswith(("{", "[")):
             return list(_json_documents(text))
-        return [document for start, part in _yaml_parts(text) for document in _yaml_documents(text, start, part, name)]
+        return [each for lines_before, part in _yaml_parts(text) for each in _yaml_documents(part, name, lines_before)]
     except json.JSONDecodeError as error:
         raise TrainsleuthError("document_invalid", path=name, line=error.lineno) from None
     except (ValueError, RecursionError):
@@ -50,26 +54,26 @@ def _json_documents(text: str) -> Iterator[Any]:
 
 def _yaml_parts(text: str) -> Iterator[tuple[int, str]]:
     """Output appended with `>>` has no `---` between objects, and a YAML reader would keep only the last."""
-    start, has_object = 0, False
+    start, lines_before, has_object = 0, 0, False
     for boundary in _BOUNDARY.finditer(text):
         if has_object and boundary[0] != "---":
-            yield start, text[start : boundary.start()]
-            start = boundary.start()
+            yield lines_before, (part := text[start : boundary.start()])
+            start, lines_before = boundary.start(), lines_before + part.count("\n")
         has_object = boundary[0] != "---"
-    yield start, text[start:]
+    yield lines_before, text[start:]
 
 
-def _yaml_documents(text: str, start: int, part: str, name: str) -> list[Any]:
+def _yaml_documents(part: str, name: str, lines_before: int) -> list[Any]:
     try:
-        _check_bounds(part, name)
+        check_bounds(part, name, lines_before)
         return list(yaml.load_all(part, _LOADER))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        line = text.count("\n", 0, start) + mark.line + 1 if mark else None
+        line = lines_before + mark.line + 1 if mark else None
         raise TrainsleuthError("document_invalid", path=name, line=line) from None
 
 
-def _check_bounds(text: str, name: str) -> None:
+def check_bounds(text: str, name: str, lines_before: int = 0) -> None:
     """Runs before anything is built: libyaml's composer recurses without a limit, and aliases multiply."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
@@ -85,4 +89,5 @@ def _check_bounds(text: str, name: str) -> None:
             anchor, before = opened.pop()
             sizes[anchor] = written + aliased - before
         if aliased > _ALIASED_NODES or len(opened) > _DEEPEST:
-            raise TrainsleuthError("document_expands", path=name)
+            line = lines_before + event.start_mark.line + 1 if event.start_mark else None
+            raise TrainsleuthError("document_expands", path=name, line=line)

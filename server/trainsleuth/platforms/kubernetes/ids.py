@@ -1,7 +1,7 @@
 """A job's id: `name`, `namespace/name` or `namespace/kind/name`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.kubernetes.kinds import KINDS, Kind, kind_named
@@ -17,6 +17,8 @@ class JobId:
     namespace: str | None
     kind: Kind | None
     name: str
+    # It was given with spaces or underscores, which tools turn into hyphens when they submit a job.
+    was_respelled: bool = field(default=False, compare=False)
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.namespace, self.kind.words[0] if self.kind else None, self.name)))
@@ -35,13 +37,14 @@ def has_form(text: str | None) -> bool:
 def parse_id(text: str | None) -> JobId | None:
     if not (text := unwrap(text)):
         return None
-    if not (parts := _ID.fullmatch(text.lower())):
+    spelled = re.sub(r"[ _]+", "-", text.lower())
+    if not (parts := _ID.fullmatch(spelled)):
         raise TrainsleuthError("bad_kubernetes_id", value=echo(text))
     kind = kind_named(parts["kind"]) if parts["kind"] else None
     if parts["kind"] and kind is None:
         choices = ", ".join(each.words[0] for each in KINDS)
         raise TrainsleuthError("unknown_kind", value=echo(parts["kind"]), choices=choices)
-    return JobId(parts["namespace"], kind, parts["name"])
+    return JobId(parts["namespace"], kind, parts["name"], spelled != text.lower())
 
 
 def checked_namespace(text: str | None) -> str | None:

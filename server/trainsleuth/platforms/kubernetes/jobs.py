@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Job, Phase, Pod, Restart, Restarts, Role
 from trainsleuth.platforms.kubernetes import kinds, seats
 from trainsleuth.platforms.kubernetes.finding import Found
@@ -51,11 +52,10 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
     metadata, pods = found.job.metadata, seats.seat_pods(found)
     ending = _ending(found, pods)
     is_short = _runs_short(found, pods)
-    spare = [pod for pod in pods if is_short and pod.role == "worker" and pod.phase == "pending" and not pod.reason]
-    for pod in spare:
-        pod.node_rank = None
-    pods = [pod for pod in pods if pod.node_rank is not None or pod not in spare]
-    phase = ending.phase if ending else _phase(found, pods, now, creation_refused and not is_short)
+    spare = [pod.model_copy(update={"node_rank": None}) for pod in pods if is_short and _can_wait(pod)]
+    pods = [pod for pod in pods if not (is_short and _can_wait(pod))]
+    waits = (creation_refused and not is_short) or any(pod.phase == "pending" and not pod.node for pod in pods)
+    phase = ending.phase if ending else _phase(found, pods, now, waits)
     if ending and phase == "stopped" and any(pod.phase == "failed" and not pod.evicted for pod in pods):
         # Volcano's policies also abort a job when one of its pods fails.
         phase = "failed" if found.kind is kinds.VOLCANO_JOB else phase
@@ -66,6 +66,7 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
         name=found.name,
         kind=found.kind.resource.kind,
         namespace=found.namespace,
+        user=found.user,
         priority=next((pod.spec.priority for pod in found.pods), None),
         phase=phase,
         status=_status(found, pods, phase),
@@ -85,6 +86,9 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
         job.stated_cause, job.finished_at = _STATED_CAUSES.get(ending.reason), ending.time
     if phase == "queued":
         job.waiting_since = _waiting_since(found, pods)
+    elif phase == "failing" and waits:
+        job.waiting_since = _waiting_since(found, pods) or job.created_at
+        job.notes.append(_failed_and_waiting(found, pods))
     elif job.ended or job.has_failed:
         job.pods_gone = missing_pods(found) if found.pods_were_read else 0
     elif phase == "running" and now and found.job.spec.replicaSpecs and found.pods and not is_short:
@@ -93,6 +97,20 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
     if (gone := job.pods_gone) and phase != "stopped":
         job.gaps.append(TrainsleuthError("pods_gone", count=gone, total=gone + len(job.pods)).as_gap("pods"))
     return job
+
+
+def _can_wait(pod: Pod) -> bool:
+    return pod.role == "worker" and pod.phase == "pending" and not pod.reason
+
+
+def _has_crashed(pod: Pod) -> bool:
+    return pod.phase == "failed" and not pod.evicted and pod.stated_cause != "system.node_lost"
+
+
+def _failed_and_waiting(found: Found, pods: list[Pod]) -> Phrase:
+    unplaced = sum(pod.phase == "pending" and not pod.node for pod in pods) + missing_pods(found)
+    failed = next(filter(_has_crashed, pods))
+    return Phrase("note.failed_and_waiting", count=unplaced, pod=failed.id, code=failed.exit_code)
 
 
 def _runs_short(found: Found, pods: list[Pod]) -> bool:
@@ -145,9 +163,8 @@ def _ending(found: Found, pods: list[Pod]) -> _Ending | None:
     return None
 
 
-def _phase(found: Found, pods: list[Pod], now: datetime | None, creation_refused: bool) -> Phase:
-    unplaced = any(pod.phase == "pending" and pod.node is None for pod in pods)
-    if found.is_suspended or creation_refused or unplaced:
+def _phase(found: Found, pods: list[Pod], now: datetime | None, waits: bool) -> Phase:
+    if found.is_suspended or (waits and not any(map(_has_crashed, pods))):
         return "queued"
     if not pods:
         return _phase_without_pods(found)

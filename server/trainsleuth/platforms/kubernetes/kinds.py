@@ -9,6 +9,8 @@ from trainsleuth.platforms.kubernetes import objects
 from trainsleuth.platforms.kubernetes.objects import BatchSpec, JobObject, JobSpec, PodObject, PodSpec
 from trainsleuth.platforms.kubernetes.resources import PODS, SUPPORTING, Resource
 
+RAY_CLUSTER_LABEL = "ray.io/cluster"
+
 _DEFAULT_BACKOFF_LIMIT = 6
 
 
@@ -18,7 +20,7 @@ class PodSet(NamedTuple):
     spec: PodSpec
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
     # Its word in an id comes first; the others are also accepted.
     words: tuple[str, ...]
@@ -32,6 +34,8 @@ class Kind:
     restarts: Callable[[JobObject, list[PodObject], int], Restarts] = lambda job, pods, seen: Restarts(count=seen)
     # The role whose log holds the output of the training processes, where the other pods only host them.
     relay: str | None = None
+    # Its operator replaces a failed pod by one of the same name.
+    recreates_pods: bool = False
 
 
 def _batch_size(spec: BatchSpec) -> int:
@@ -111,6 +115,7 @@ _KUBEFLOW: dict[str, Any] = {
     "index_labels": ("training.kubeflow.org/replica-index",),
     "pod_sets": _kubeflow_sets,
     "restarts": _kubeflow_restarts,
+    "recreates_pods": True,
 }
 _JOBSET: dict[str, Any] = {
     "name_label": "jobset.sigs.k8s.io/jobset-name",

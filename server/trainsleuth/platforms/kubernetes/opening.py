@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
@@ -11,9 +12,10 @@ from trainsleuth.platforms.kubernetes import ids, kubeconfig, permissions
 from trainsleuth.platforms.kubernetes.account import KubernetesAccount, open_account
 from trainsleuth.platforms.kubernetes.api import Api
 from trainsleuth.platforms.kubernetes.dialect import KubernetesDialect
-from trainsleuth.platforms.kubernetes.ids import JobId, checked_namespace, parse_id
+from trainsleuth.platforms.kubernetes.ids import checked_namespace, parse_id
 from trainsleuth.platforms.kubernetes.kubeconfig import find_context
-from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform
+from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Scope
+from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.wire import echo, unwrap
 
@@ -43,23 +45,38 @@ async def open_live(target: Target, now: datetime, recorder: Recorder | None) ->
     except TrainsleuthError as error:
         account = KubernetesAccount(problem=error)
     dialect = KubernetesDialect(echo(name, 200) if name else None)
-    api = Api(Gate(dialect, account, recorder, account.link), dialect)
-    return _open(api, account, namespace or "default", job_id, now, recorder)
+    api = Api(Gate(dialect, account, recorder, account.link), dialect, account.caller_names)
+    resolved = ResolvedTarget(
+        platform="kubernetes",
+        job_id=unwrap(target.job_id) or None,
+        workspace=namespace or "default",
+        user=unwrap(target.user) or None,
+    )
+    if job_id and not job_id.was_respelled:
+        resolved.job_id = str(replace(job_id, namespace=resolved.workspace))
+    scope = Scope(namespace or "default", resolved.user, only_namespace=bool(unwrap(target.namespace)))
+    return _open(api, account, Prometheus(recorder=recorder), resolved, scope, now, recorder)
 
 
 def open_replay(recording: Recording, recorder: Recorder | None) -> KubernetesPlatform:
-    dialect = KubernetesDialect(None)
-    api = Api(Gate(dialect, Playback(recording), recorder), dialect)
+    dialect, playback, target = KubernetesDialect(None), Playback(recording), recording.target
+    api = Api(Gate(dialect, playback, recorder), dialect)
     account = KubernetesAccount(origin=Phrase("setup.replay"))
-    namespace = checked_namespace(recording.target.workspace) or "default"
-    return _open(api, account, namespace, parse_id(recording.job_id), recording.now.astimezone(UTC), recorder)
+    scope = Scope(checked_namespace(target.workspace) or "default", target.user)
+    return _open(api, account, Prometheus(playback, recorder), target, scope, recording.now.astimezone(UTC), recorder)
 
 
 def _open(
-    api: Api, account: KubernetesAccount, namespace: str, job_id: JobId | None, now: datetime, recorder: Recorder | None
+    api: Api,
+    account: KubernetesAccount,
+    prometheus: Prometheus,
+    target: ResolvedTarget,
+    scope: Scope,
+    now: datetime,
+    recorder: Recorder | None,
 ) -> KubernetesPlatform:
-    job_id = job_id and replace(job_id, namespace=namespace)
     if recorder:
-        recorded = ResolvedTarget(platform="kubernetes", job_id=str(job_id) if job_id else None, workspace=namespace)
-        recorder.begin(recorded, now)
-    return KubernetesPlatform(api, namespace, job_id, now, lambda: permissions.check_setup(api, account, namespace))
+        recorder.begin(target, now)
+    job_id = parse_id(target.job_id)
+    check = partial(permissions.check_setup, api, account, scope.namespace)
+    return KubernetesPlatform(api, scope, job_id and replace(job_id, namespace=scope.namespace), now, check, prometheus)

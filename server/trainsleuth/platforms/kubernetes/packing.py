@@ -24,6 +24,12 @@ def can_ever_fit(waiting: list[PodSet], nodes: list[NodeObject], staying: Mappin
     return True
 
 
+def room_on(sizes: list[Amounts], pod_set: PodSet) -> int:
+    """How many of its pods empty nodes of these sizes hold."""
+    request = pod_request(pod_set.spec)
+    return sum(_room(request, size, pod_set.pods) for size in sizes)
+
+
 def suits(pod_set: PodSet, node: NodeObject) -> bool:
     found = obstacle(pod_set.spec, node)
     return found is None or found[0] not in LASTING

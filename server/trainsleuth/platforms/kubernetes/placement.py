@@ -75,7 +75,7 @@ def obstacle(spec: PodSpec, node: NodeObject) -> tuple[Obstacle, str] | None:
         return "too_small", f"{scarce}: {status.when_repaired.get(scarce, 0)}"
     if unmet := _unmet_selector(spec, node):
         return "placement", unmet
-    taints = [each for each in node.spec.taints if each.effect != "PreferNoSchedule" and not _tolerates(spec, each)]
+    taints = [each for each in node.spec.taints if each.effect != "PreferNoSchedule" and not tolerates(spec, each)]
     if lasting := next((each for each in taints if not each.key.startswith("node.kubernetes.io/")), None):
         return "placement", f"taint {'='.join(filter(None, (lasting.key, lasting.value)))}:{lasting.effect}"
     if node.spec.unschedulable:
@@ -126,7 +126,7 @@ def _holds(expression: Expression, value: str | None) -> bool:
     return difference > 0 if expression.operator == "Gt" else difference < 0
 
 
-def _tolerates(spec: PodSpec, taint: Taint) -> bool:
+def tolerates(spec: PodSpec, taint: Taint) -> bool:
     return any(
         each.effect in ("", taint.effect)
         and each.key in ("", taint.key)

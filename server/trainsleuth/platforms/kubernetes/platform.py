@@ -1,75 +1,105 @@
-"""Kubernetes behind the `Platform` protocol."""
+"""Kubernetes behind the `Platform` interface."""
 
+import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
-from trainsleuth.model.job import Job, JobFilter, JobList, Period, Pod
+from trainsleuth.model.job import ChosenBy, Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisation
 from trainsleuth.platforms.base import Platform
+from trainsleuth.platforms.choosing import choose_job
 from trainsleuth.platforms.kubernetes import events, jobs, listing
 from trainsleuth.platforms.kubernetes.finding import Found, find_job
-from trainsleuth.platforms.kubernetes.ids import JobId
+from trainsleuth.platforms.kubernetes.ids import JobId, parse_id
+from trainsleuth.platforms.kubernetes.logs import read_log
 from trainsleuth.platforms.kubernetes.nodes import read_node_health
+from trainsleuth.platforms.kubernetes.recreations import add_recreations
 from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
 from trainsleuth.platforms.kubernetes.waiting import read_queue_facts
+from trainsleuth.platforms.prometheus.client import Prometheus
+
+# What `generateName` and a CronJob add to a name.
+_SUFFIX = r"-?[bcdfghjklmnpqrstvwxz2456789]{5}|-\d{8}"
+_SIMILAR_NAMES = 200
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: str
+    # Whose newest job is meant, if not the caller's.
+    user: str | None = None
+    # The namespace was named, and is not just the context's, so usage keeps to it.
+    only_namespace: bool = False
 
 
 class KubernetesPlatform(Platform):
     def __init__(
         self,
         cluster: Cluster,
-        namespace: str,
+        scope: Scope,
         job_id: JobId | None,
         now: datetime,
         check: Callable[[], Awaitable[Setup]],
+        prometheus: Prometheus | None = None,
     ) -> None:
         self.cluster = cluster
-        self.namespace = namespace
-        self._job_id = job_id
-        self._check = check
-        self._found: Found | None = None
+        self.namespace = scope.namespace
+        # None for saved output.
+        self.prometheus = prometheus
         self.now = now
+        self._job_id = job_id
+        self._scope = scope
+        self._check = check
+        self._found: dict[str, Found] = {}
 
     async def close(self) -> None:
         await self.cluster.close()
+        if self.prometheus:
+            await self.prometheus.close()
 
     async def job(self, job_id: str | None = None) -> Job:
-        found, now = await self._find(), self.now if self.cluster.is_live else None
-        job = jobs.translate_job(found, now)
-        if job.ended or job.phase == "queued" or not jobs.missing_pods(found):
-            return job
+        found, chosen_by = (await self._find(job_id), None) if job_id else await self._target()
+        now = self.now if self.cluster.is_live else None
+        job, said = jobs.translate_job(found, now), []
         # Only an event tells a pod that cannot be created from one whose turn has not come.
-        said = await or_gap(events.controller_events(self.cluster, found), "job_events", [])
-        return jobs.translate_job(found, now, creation_refused=True) if events.standing_refusal(said or []) else job
+        is_short = not job.ended and job.phase != "queued" and jobs.missing_pods(found)
+        if is_short or found.kind.recreates_pods:
+            said = await or_gap(events.controller_events(self.cluster, found), "job_events", []) or []
+        if is_short and events.standing_refusal(said):
+            job = jobs.translate_job(found, now, creation_refused=True)
+        if found.kind.recreates_pods:
+            add_recreations(job, said)
+        job.chosen_by = chosen_by
+        return job
 
     async def list_jobs(self, wanted: JobFilter, limit: int) -> JobList:
-        return await listing.list_jobs(self.cluster, self.namespace, wanted.status, limit, self.now)
+        return await listing.list_jobs(self.cluster, self.namespace, wanted, limit, self.now)
 
     async def job_events(self, job: Job, limit: int) -> Events:
-        found = await self._find()
         gaps: list[Gap] = []
-        history = await events.job_history(self.cluster, found, gaps)
+        history = await events.job_history(self.cluster, await self._find(job.id), gaps)
         result = events.translate_events(history, (job.kind, job.name), limit)
         result.gaps = gaps + events.expiry(result, job.finished_at or job.created_at, self.now, "job_events")
         return result
 
     async def pod_events(self, job: Job, pod: Pod, limit: int) -> Events:
-        found = await self._find()
+        found = await self._find(job.id)
         said = events.since_creation(await events.events_of(self.cluster, found.namespace, "Pod", pod.id), found)
         result = events.translate_events(said, ("Pod", pod.id), limit)
         result.gaps = events.expiry(result, pod.finished_at or pod.created_at, self.now, "pod_events")
         return result
 
     async def pod_log(self, job: Job, pod: Pod, limit: int, period: Period | None = None) -> PodLog:
-        lines = await self.cluster.log(self.namespace, pod.id, pod.container, limit, pod.previous_run)
-        return PodLog(pod=pod.id, lines=lines, truncated=len(lines) >= limit)
+        return await read_log(self.cluster, await self._find(job.id), pod, limit, period or Period())
 
     async def logged_since(self, job: Job, pod: Pod, since: datetime) -> bool:
-        return bool(await self.cluster.log(self.namespace, pod.id, pod.container, 1, pod.previous_run, since))
+        namespace = job.namespace or self.namespace
+        return bool(await self.cluster.log(namespace, pod.id, pod.container, 1, pod.previous_run, since))
 
     async def utilisation(self, job: Job) -> list[PodUtilisation]:
         raise TrainsleuthError("no_utilisation")
@@ -78,13 +108,35 @@ class KubernetesPlatform(Platform):
         return await read_node_health(self.cluster, job, node)
 
     async def queue_facts(self, job: Job) -> QueueFacts:
-        return await read_queue_facts(self.cluster, await self._find(), job)
+        return await read_queue_facts(self.cluster, await self._find(job.id), job)
 
     async def check_setup(self) -> Setup:
         return await self._check()
 
-    async def _find(self) -> Found:
-        if self._job_id is None:
-            raise TrainsleuthError("no_job_name")
-        self._found = self._found or await find_job(self.cluster, self._job_id)
-        return self._found
+    async def _target(self) -> tuple[Found, ChosenBy | None]:
+        if (wanted := self._job_id) is None:
+            newest = await self.cluster.learn("job", lambda: choose_job(self, None, self._scope.user))
+            return await self._find(newest), "newest"
+        try:
+            return await self._find(str(wanted)), "name" if wanted.was_respelled else None
+        except TrainsleuthError as error:
+            if error.kind != "no_such_job" or wanted.kind or not self.cluster.is_live:
+                raise
+            absent = error
+        return await self._find(await self.cluster.learn("job", lambda: self._choose_by(wanted.name, absent))), "name"
+
+    async def _choose_by(self, name: str, absent: TrainsleuthError) -> str:
+        """The one job whose name was generated from this one. Other names that hold it are listed in the error."""
+        similar = await or_gap(self.list_jobs(JobFilter(name=name, user=self._scope.user), _SIMILAR_NAMES), "job", [])
+        if not (similar and similar.jobs):
+            raise absent
+        generated = [job.id for job in similar.jobs if re.fullmatch(f"{re.escape(name)}(?:{_SUFFIX})", job.name)]
+        return generated[0] if len(generated) == 1 else await choose_job(self, name, self._scope.user)
+
+    async def _find(self, job_id: str) -> Found:
+        if job_id not in self._found:
+            if (wanted := parse_id(job_id)) is None:
+                raise TrainsleuthError("bad_kubernetes_id", value=job_id)
+            found = await find_job(self.cluster, replace(wanted, namespace=wanted.namespace or self.namespace))
+            self._found[job_id] = self._found.setdefault(found.id, found)
+        return self._found[job_id]

@@ -65,8 +65,8 @@ def _add_kueue_quota(message: str, queue: Queue | None, facts: QueueFacts) -> No
     if queue:
         flavors = [flavor for group in queue.spec.resourceGroups for flavor in group.flavors]
         reserved = queue.status.flavorsReservation or queue.status.flavorsUsage
-        capacity = resources(_summed(flavors, "nominalQuota"), None)
-        facts.quota = Quota(id=queue.metadata.name, capacity=capacity, used=resources(_summed(reserved, "total")))
+        capacity = resources(summed(flavors, "nominalQuota"), None)
+        facts.quota = Quota(id=queue.metadata.name, capacity=capacity, used=resources(summed(reserved, "total")))
     if lacking or too_large:
         # A flavor that is short of one resource for now can be too small in another for good.
         facts.can_ever_fit = any(flavor not in too_large for _, flavor, _ in lacking)
@@ -86,7 +86,7 @@ def _is_one_pool(queue: Queue) -> bool:
     return not queue.spec.cohort and all(len(group.flavors) == 1 for group in queue.spec.resourceGroups)
 
 
-def _summed(flavors: list[Flavor], field: str) -> Amounts:
+def summed(flavors: list[Flavor], field: str) -> Amounts:
     return total(amounts({each.name: getattr(each, field) for each in flavor.resources}) for flavor in flavors)
 
 

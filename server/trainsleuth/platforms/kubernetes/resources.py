@@ -1,6 +1,7 @@
 """The resources that trainsleuth reads, and the one interface through which it reads them. Secrets are not here."""
 
-from collections.abc import Awaitable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, Protocol, TypeVar
@@ -22,6 +23,8 @@ class Resource(Generic[W]):
     # The preferred first.
     versions: tuple[str, ...] = ("v1",)
     namespaced: bool = True
+    # In place of the usual number of objects to a page.
+    page_size: int | None = None
 
     @property
     def name(self) -> str:
@@ -65,6 +68,11 @@ class Cluster(Protocol):
 
     async def close(self) -> None: ...
 
+    async def learn(self, question: str, find_out: Callable[[], Awaitable[str]]) -> str:
+        """Settles a question once, for every caller and for a replay."""
+
+    async def caller_names(self) -> list[str]: ...
+
     async def serves(self, resource: Resource[Any]) -> bool: ...
 
     async def get(self, resource: Resource[W], namespace: str | None, name: str) -> W | None: ...
@@ -73,19 +81,33 @@ class Cluster(Protocol):
         self,
         resource: Resource[W],
         namespace: str | None,
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | str | None = None,
         fields: str | None = None,
         most: int = MOST_OBJECTS,
     ) -> list[W]:
-        """All that match, in all namespaces if none is given. More than `most` is an error."""
+        """All that match, in all namespaces if none is given. More than `most` is an error.
 
-    async def count(self, resource: Resource[Any], namespace: str) -> int:
+        `labels` as text is a selector in kubectl's syntax, which saved output does not apply.
+        """
+
+    async def select_some(
+        self, resource: Resource[W], namespace: str | None, fields: str | None, most: int, deadline: float | None
+    ) -> tuple[list[W], TrainsleuthError | None]:
+        """Those that were read by the `deadline` on the event loop's clock, and why they are not all."""
+
+    async def count(self, resource: Resource[Any], namespace: str | None) -> int:
         """How many there are, at the cost of reading one."""
 
     async def log(
-        self, namespace: str, pod: str, container: str | None, lines: int, previous: bool, since: datetime | None = None
+        self,
+        namespace: str,
+        pod: str,
+        container: str | None,
+        lines: int | None,
+        previous: bool,
+        since: datetime | None = None,
     ) -> list[str]:
-        """The newest lines, each after its timestamp."""
+        """The newest lines, each after its timestamp. With no number of `lines`, the oldest, up to a size limit."""
 
 
 async def or_gap(reading: Awaitable[T], source: str, gaps: list[Gap]) -> T | None:
@@ -96,3 +118,13 @@ async def or_gap(reading: Awaitable[T], source: str, gaps: list[Gap]) -> T | Non
         if (gap := error.as_gap(source)) not in gaps:
             gaps.append(gap)
         return None
+
+
+async def read_together(readings: Iterable[Awaitable[T]]) -> tuple[list[T | None], list[TrainsleuthError]]:
+    """What each gave, or None for one that failed, and the failures."""
+    results = await asyncio.gather(*readings, return_exceptions=True)
+    for each in results:
+        if isinstance(each, BaseException) and not isinstance(each, TrainsleuthError):
+            raise each
+    failures = [each for each in results if isinstance(each, TrainsleuthError)]
+    return [None if isinstance(each, BaseException) else each for each in results], failures

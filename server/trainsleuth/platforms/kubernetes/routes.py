@@ -19,7 +19,7 @@ LOG = Route(
     "get pods/log",
     "/api/v1/namespaces/{namespace}/pods/{name}/log",
     Text,
-    ("container", "tailLines", "previous", "sinceTime", "timestamps"),
+    ("container", "tailLines", "previous", "sinceTime", "timestamps", "limitBytes"),
 )
 
 

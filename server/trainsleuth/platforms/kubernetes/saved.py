@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -16,12 +16,13 @@ from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import Found, as_found, top_of, with_pods
 from trainsleuth.platforms.kubernetes.ids import JobId, parse_id
 from trainsleuth.platforms.kubernetes.jobs import translate_job
-from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform
+from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Scope
 from trainsleuth.platforms.kubernetes.resources import EVENTS, MOST_OBJECTS, TENANTS, Resource
 from trainsleuth.platforms.wire import W, echo
 from trainsleuth.redaction import redact_data
 
 _LISTED_JOBS = 10
+_JOB_KINDS = [kind.resource.kind for kind in kinds.KINDS]
 
 
 class SavedCluster:
@@ -30,11 +31,13 @@ class SavedCluster:
 
     def __init__(self, documents: Sequence[Any]) -> None:
         self._saved: dict[tuple[str, str], dict[tuple[str, str], dict[str, Any]]] = defaultdict(dict)
-        for item in _objects(documents):
+        for item in saved_objects(documents):
             group, metadata = str(item.get("apiVersion")).rpartition("/")[0], item["metadata"]
             metadata["namespace"] = str(metadata.get("namespace") or "default")
+            if not metadata.get("name") and item.get("kind") in _JOB_KINDS:
+                raise TrainsleuthError("saved_without_name", object=str(item["kind"]))
             key = group.removeprefix("events.k8s.io"), str(item.get("kind"))
-            self._saved[key][metadata["namespace"], str(metadata.get("name"))] = item
+            self._saved[key][metadata["namespace"], str(metadata.get("name") or len(self._saved[key]))] = item
 
     @property
     def latest_time(self) -> datetime | None:
@@ -44,6 +47,12 @@ class SavedCluster:
 
     async def close(self) -> None:
         self._saved.clear()
+
+    async def learn(self, question: str, find_out: Callable[[], Awaitable[str]]) -> str:
+        return await find_out()
+
+    async def caller_names(self) -> list[str]:
+        return []
 
     async def serves(self, resource: Resource[Any]) -> bool:
         return bool(self._of(resource))
@@ -58,14 +67,15 @@ class SavedCluster:
         self,
         resource: Resource[W],
         namespace: str | None,
-        labels: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | str | None = None,
         fields: str | None = None,
         most: int = MOST_OBJECTS,
     ) -> list[W]:
         # Nothing shows that saved pods are all of a node's or a namespace's, and a part would understate the use.
         if resource is TENANTS or not self._of(resource):
             raise TrainsleuthError("others_not_saved" if resource is TENANTS else "not_saved", resource=resource.name)
-        wanted = [(("metadata", "labels", name), value) for name, value in (labels or {}).items()]
+        equal = labels if isinstance(labels, Mapping) else {}
+        wanted = [(("metadata", "labels", name), value) for name, value in equal.items()]
         wanted += [(tuple(path.split(".")), value) for path, value in re.findall(r"([\w.]+)=([^,]*)", fields or "")]
         return [
             _redacted(resource, item)
@@ -73,11 +83,22 @@ class SavedCluster:
             if namespace in (None, within) and all(_at(item, path) == value for path, value in wanted)
         ]
 
-    async def count(self, resource: Resource[Any], namespace: str) -> int:
-        return sum(within == namespace for within, _ in self._of(resource))
+    async def select_some(
+        self, resource: Resource[W], namespace: str | None, fields: str | None, most: int, deadline: float | None
+    ) -> tuple[list[W], TrainsleuthError | None]:
+        return [], TrainsleuthError("others_not_saved")
+
+    async def count(self, resource: Resource[Any], namespace: str | None) -> int:
+        return sum(namespace in (None, within) for within, _ in self._of(resource))
 
     async def log(
-        self, namespace: str, pod: str, container: str | None, lines: int, previous: bool, since: datetime | None = None
+        self,
+        namespace: str,
+        pod: str,
+        container: str | None,
+        lines: int | None,
+        previous: bool,
+        since: datetime | None = None,
     ) -> list[str]:
         raise TrainsleuthError("times_not_saved" if since else "log_not_saved")
 
@@ -111,22 +132,22 @@ async def open_saved(documents: Sequence[Any], job_id: str | None) -> Kubernetes
             raise TrainsleuthError("several_jobs_saved", count=len(tops), choices=choices)
         wanted = JobId(candidates[0].namespace, candidates[0].kind, candidates[0].name)
     now = cluster.latest_time or datetime.now(UTC)
-    return KubernetesPlatform(cluster, wanted.namespace or "default", wanted, now, _needs_nothing)
+    return KubernetesPlatform(cluster, Scope(wanted.namespace or "default"), wanted, now, _needs_nothing)
 
 
 async def _needs_nothing() -> Setup:
     return Setup(platform="kubernetes", credentials=Phrase("setup.replay"))
 
 
-def _objects(documents: Sequence[Any]) -> Iterator[dict[str, Any]]:
+def saved_objects(documents: Sequence[Any]) -> Iterator[dict[str, Any]]:
     """Those that came from a cluster. A manifest has neither a status nor a time of creation."""
     for document in documents:
         if isinstance(document, list):
-            yield from _objects([each for each in document if isinstance(each, dict)])
+            yield from saved_objects([each for each in document if isinstance(each, dict)])
         elif isinstance(document, dict) and isinstance(items := document.get("items"), list):
             # The items of the API's own lists have no kind.
             shared = {"apiVersion": document.get("apiVersion"), "kind": str(document.get("kind")).removesuffix("List")}
-            yield from _objects([shared | each for each in items if isinstance(each, dict)])
+            yield from saved_objects([shared | each for each in items if isinstance(each, dict)])
         elif isinstance(document, dict) and isinstance(metadata := document.get("metadata"), dict):
             if "regarding" in document:
                 document["involvedObject"] = document["regarding"]

@@ -24,7 +24,16 @@ _NODES_ASKED_SINGLY = 64
 _MOST_TENANTS = 5000
 _CLAIMS = 3
 # Of the cluster autoscaler, and of Karpenter.
-_GROWTH = ("TriggeredScaleUp", "Nominated")
+_GROWTH = ("TriggeredScaleUp", "FailedScaleUp", "Nominated")
+_GROWTH_PAUSED = "in backoff after failed scale-up"
+# The labels of nodes in the pools of Karpenter, GKE, EKS, AKS and ACK, which an autoscaler can empty and fill.
+_POOL_LABELS = {
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "alibabacloud.com/nodepool-id",
+}
 # The owners of pods that stay on a node for as long as it exists. A static pod's is the node.
 _DAEMON_OWNERS = ("DaemonSet", "Node")
 
@@ -45,9 +54,17 @@ def others_than(found: Found, tenants: list[Tenant]) -> list[Tenant]:
     return [pod for pod in tenants if (pod.metadata.namespace, pod.metadata.name) not in own]
 
 
-async def add_node_sizes(cluster: Cluster, facts: QueueFacts) -> None:
+async def add_node_sizes(cluster: Cluster, found: Found, facts: QueueFacts) -> None:
     """All that nodes can say before there is a pod: admission can still add tolerations and selectors."""
-    if nodes := await or_gap(cluster.select(NODES, None), "node", facts.gaps):
+    if not (nodes := await or_gap(cluster.select(NODES, None), "node", facts.gaps)):
+        return
+    sizes = [amounts(node.status.when_repaired) for node in nodes]
+    has_pools = any(_POOL_LABELS & node.metadata.labels.keys() for node in nodes)
+    can_grow = has_pools or not any(resources(size).gpu for size in sizes)
+    # An autoscaler acts only on pods that exist, so a pool that is scaled to zero shows no sign of itself yet.
+    if can_grow and any(packing.room_on(sizes, each) < each.pods for each in found.pod_sets):
+        facts.notes.append(Phrase("note.nodes_can_grow"))
+    else:
         facts.nodes = [_node(node, None) for node in nodes]
 
 
@@ -84,7 +101,7 @@ async def add_scheduling(cluster: Cluster, found: Found, waiting: list[PodObject
     elif placement.rule_out_for_good(stated) and not placed:
         facts.can_ever_fit = False
     events = await or_gap(events_of(cluster, found.namespace, "Pod", pod.metadata.name), "pod_events", facts.gaps)
-    if growth := next((event for event in reversed(events or []) if event.reason in _GROWTH), None):
+    if growth := next((e for e in reversed(events or []) if e.reason in _GROWTH or _GROWTH_PAUSED in e.message), None):
         # Today's nodes say nothing about those that are on their way.
         facts.statements.insert(
             0, Statement(source=pod.metadata.name, text=describe(growth), cause="resource.capacity")
@@ -125,17 +142,17 @@ async def _add_nodes(
     assert facts.scheduler is not None
     obstacles = {node.metadata.name: (placement.obstacle(pod.spec, node) or [None])[0] for node in nodes}
     names = [name for name, obstacle in obstacles.items() if obstacle is None]
-    tenants = await or_gap(_tenants_on(cluster, names), "holders", facts.gaps)
+    tenants = await or_gap(tenants_on(cluster, names), "holders", facts.gaps)
     own = [each for each in found.pods if each.spec.nodeName and each.status.phase not in ("Succeeded", "Failed")]
-    daemons = [each for each in others_than(found, tenants or []) if _is_daemon(each)]
+    daemons = [each for each in others_than(found, tenants or []) if is_daemon(each)]
     used = None
     if tenants is not None:
-        used, others = _use_by_node(tenants), others_than(found, tenants)
+        used, others = use_by_node(tenants), others_than(found, tenants)
         facts.gpus_held = _gpus(tenants) - _gpus(others)
         wants_gpus = bool(resources(pod_request(pod.spec)).gpu)
         facts.holders = [holder for holder in holders_among(others) if holder.used.gpu or not wants_gpus]
     stated = facts.scheduler.unavailable
-    facts.scheduler.unavailable = placement.node_groups(pod.spec, nodes, used, _use_by_node(daemons), stated)
+    facts.scheduler.unavailable = placement.node_groups(pod.spec, nodes, used, use_by_node(daemons), stated)
     if all(obstacle in placement.LASTING for obstacle in obstacles.values()):
         shown = nodes if set(obstacles.values()) == {"too_small"} else []
     else:
@@ -144,16 +161,16 @@ async def _add_nodes(
         shown = [node for node in nodes if node.metadata.name in hosts or any(packing.suits(s, node) for s in sets)]
     facts.nodes = [_node(node, used, ready=obstacles[node.metadata.name] is None) for node in shown]
     staying = [each for each in own if not each.metadata.deletionTimestamp]
-    fits = packing.can_ever_fit(waiting, nodes, _use_by_node([*daemons, *staying]))
+    fits = packing.can_ever_fit(waiting, nodes, use_by_node([*daemons, *staying]))
     is_all_computed = all(group.nodes for group in facts.scheduler.unavailable)
     facts.can_ever_fit = None if fits and not is_all_computed else fits
 
 
-def _is_daemon(pod: Tenant) -> bool:
+def is_daemon(pod: Tenant) -> bool:
     return any(owner.kind in _DAEMON_OWNERS for owner in pod.metadata.ownerReferences)
 
 
-async def _tenants_on(cluster: Cluster, nodes: list[str]) -> list[Tenant]:
+async def tenants_on(cluster: Cluster, nodes: list[str]) -> list[Tenant]:
     if len(nodes) > _NODES_ASKED_SINGLY:
         tenants = await cluster.select(TENANTS, None, fields=f"spec.nodeName!=,{UNFINISHED}", most=_MOST_TENANTS)
         wanted = set(nodes)
@@ -171,7 +188,7 @@ def _gpus(tenants: list[Tenant]) -> float:
     return resources(total(pod_request(pod.spec) for pod in tenants)).gpu or 0
 
 
-def _use_by_node(tenants: Iterable[Tenant | PodObject]) -> dict[str, Amounts]:
+def use_by_node(tenants: Iterable[Tenant | PodObject]) -> dict[str, Amounts]:
     used: dict[str, Amounts] = {}
     for pod in tenants:
         used[pod.spec.nodeName] = total([used.get(pod.spec.nodeName, {}), pod_request(pod.spec)])

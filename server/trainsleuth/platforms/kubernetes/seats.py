@@ -23,12 +23,19 @@ _Seat = tuple[str, tuple[int, ...]]
 
 def role_of(found: Found, pod: PodObject) -> str:
     roles = filter(None, map((pod.metadata.annotations | pod.metadata.labels).get, found.kind.role_labels))
-    is_submitter = found.kind is kinds.RAY_JOB and "ray.io/cluster" not in pod.metadata.labels
+    is_submitter = found.kind is kinds.RAY_JOB and kinds.RAY_CLUSTER_LABEL not in pod.metadata.labels
     is_head = pod.metadata.labels.get("ray.io/node-type") == "head"
     return next(roles, "submitter" if is_submitter else "headgroup" if is_head else "worker").lower()
 
 
 def seat_pods(found: Found) -> list[Pod]:
+    """Worked out once, so the pods are not to be changed."""
+    if found.seated is None:
+        found.seated = _seated(found)
+    return found.seated
+
+
+def _seated(found: Found) -> list[Pod]:
     seats = _seats(found)
     sizes = {each.role: each.pods for each in found.pod_sets}
     for role, count in Counter(role for role, _ in seats).items():
@@ -105,8 +112,9 @@ def is_looping(found: Found, pod: Pod, now: datetime) -> bool:
     """Whether a pod that runs, or is about to, is only between two quick failures."""
     if not pod.earlier or (last := pod.earlier[-1]).phase != "failed" or last.evicted or not last.finished_at:
         return False
-    wire = next(each for each in found.pods if each.metadata.name == pod.id)
-    failures = restart_count(wire) + sum(run.id != pod.id and run.phase == "failed" for run in pod.earlier)
+    failures = restart_count(found.pods_by_name[pod.id]) + sum(
+        run.id != pod.id and run.phase == "failed" for run in pod.earlier
+    )
     lasted = last.finished_at - (last.started_at or last.finished_at)
     # Once it has outlived its last run by a good margin, it has got past what ended that.
     survived = now - (pod.started_at or last.finished_at) > min(_STABLE, 2 * lasted + timedelta(minutes=1))

@@ -23,7 +23,7 @@ _MOST_HOLDING_PODS = 500
 async def read_queue_facts(cluster: Cluster, found: Found, job: Job) -> QueueFacts:
     facts = QueueFacts()
     history = await or_gap(events.job_history(cluster, found, facts.gaps), "job_events", facts.gaps) or []
-    if job.phase != "queued":
+    if job.phase != "queued" and not job.waiting_since:
         await _add_past_wait(cluster, found, facts)
         return facts
     unplaced = [pod for pod in found.pods if not pod.spec.nodeName and pod.status.phase in ("Pending", "")]
@@ -38,7 +38,7 @@ async def read_queue_facts(cluster: Cluster, found: Found, job: Job) -> QueueFac
     elif not is_held:
         await _add_resource_quota(cluster, found, None, facts)
     if is_held or not unplaced:
-        await scheduling.add_node_sizes(cluster, facts)
+        await scheduling.add_node_sizes(cluster, found, facts)
     if lost := next((event for event in reversed(history) if event.reason in _SENT_BACK), None):
         facts.notes.append(Phrase("note.sent_back", pod=lost.involvedObject.name, event=events.describe(lost)))
     return facts

@@ -13,7 +13,19 @@ COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 TASK_INDEX = "volcano.sh/task-index"
 TASK = "volcano.sh/task-spec"
-_KEPT_ANNOTATIONS = (DEFAULT_CONTAINER, POD_GROUP, COMPLETION_INDEX, INDEX_FAILURES, TASK_INDEX, TASK)
+# The labels and annotations in which Arena, Kubeflow, JupyterHub, Argo, SkyPilot and people name a job's user.
+USER_MARKS = (
+    "arena.kubeflow.org/username",
+    "notebooks.kubeflow.org/creator",
+    "hub.jupyter.org/username",
+    "workflows.argoproj.io/creator-preferred-username",
+    "workflows.argoproj.io/creator",
+    "skypilot-user",
+    "user",
+    "username",
+    "owner",
+)
+_KEPT_ANNOTATIONS = {DEFAULT_CONTAINER, POD_GROUP, COMPLETION_INDEX, INDEX_FAILURES, TASK_INDEX, TASK, *USER_MARKS}
 
 
 def _real_time(time: datetime) -> datetime:
@@ -47,12 +59,15 @@ class Ownership(LenientWire):
         return f"{self.namespace}/{self.ownerReferences[0].name if self.ownerReferences else self.name}"
 
 
-class Metadata(Ownership):
+class Marks(LenientWire):
+    labels: dict[str, str] = {}
+    annotations: Annotated[dict[str, str], AfterValidator(_kept_annotations)] = {}
+
+
+class Metadata(Marks, Ownership):
     uid: str = ""
     creationTimestamp: Time = None
     deletionTimestamp: Time = None
-    labels: dict[str, str] = {}
-    annotations: Annotated[dict[str, str], AfterValidator(_kept_annotations)] = {}
 
 
 class Object(LenientWire):

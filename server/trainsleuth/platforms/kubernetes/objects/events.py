@@ -23,6 +23,7 @@ class EventObject(LenientWire):
     type: str = ""
     reason: str = ""
     message: str = Field("", validation_alias=AliasChoices("message", "note"))
+    count: int = 1
     source: EventSource = Field(default_factory=EventSource)
     firstTimestamp: Time = Field(None, validation_alias=AliasChoices("firstTimestamp", "deprecatedFirstTimestamp"))
     lastTimestamp: Time = Field(None, validation_alias=AliasChoices("lastTimestamp", "deprecatedLastTimestamp"))

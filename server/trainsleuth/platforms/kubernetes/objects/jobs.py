@@ -2,12 +2,13 @@
 
 from pydantic import AliasChoices, Field
 
-from trainsleuth.platforms.kubernetes.objects.common import Object, Status, Time
+from trainsleuth.platforms.kubernetes.objects.common import Marks, Object, Status, Time
 from trainsleuth.platforms.kubernetes.objects.pods import PodSpec
 from trainsleuth.platforms.wire import LenientWire
 
 
 class Template(LenientWire):
+    metadata: Marks = Field(default_factory=Marks)
     spec: PodSpec = Field(default_factory=PodSpec)
 
 
@@ -57,6 +58,7 @@ class ElasticPolicy(LenientWire):
 
 
 class JobSpec(BatchSpec):
+    manualSelector: bool = False
     elasticPolicy: ElasticPolicy = Field(default_factory=ElasticPolicy)
     suspend: bool = False
     runPolicy: Policy = Field(default_factory=Policy)
@@ -69,6 +71,12 @@ class JobSpec(BatchSpec):
     tasks: list[Replicas] = []
     maxRetry: int = 3
     queue: str = ""
+
+    @property
+    def templates(self) -> list[Template]:
+        groups = (*self.replicaSpecs.values(), *self.tasks, self.rayClusterSpec.headGroupSpec)
+        replicated = (job.template.spec for job in self.replicatedJobs)
+        return [each.template for each in (self, *groups, *replicated) if each]
 
 
 class VolcanoState(LenientWire):

@@ -1,0 +1,64 @@
+"""A container's log. The API gives its end, or what follows a time, and nothing that leads up to one."""
+
+from datetime import datetime, timedelta
+from functools import partial
+
+from trainsleuth.model.job import Period, Pod
+from trainsleuth.model.telemetry import PodLog
+from trainsleuth.platforms.kubernetes.finding import Found
+from trainsleuth.platforms.kubernetes.pods import telling_status
+from trainsleuth.platforms.kubernetes.resources import Cluster
+
+# How far before a period's end each further request starts.
+_LOOKS_BACK = (timedelta(seconds=30), timedelta(minutes=10), timedelta(hours=3), timedelta(days=3650))
+
+
+async def read_log(cluster: Cluster, found: Found, pod: Pod, limit: int, period: Period) -> PodLog:
+    read = partial(cluster.log, found.namespace, pod.id, pod.container, previous=_is_previous(found, pod))
+    newest = await read(limit, since=period.since)
+    log = PodLog(pod=pod.id, lines=_within(newest, period), truncated=len(newest) >= limit)
+    if not (period.until and log.truncated and _passes(newest, period.until)):
+        return log
+    log.reaches_end = bool(log.lines)
+    for length in _LOOKS_BACK:
+        start = max(filter(None, (period.since, period.until - length)))
+        following = await read(None, since=start)
+        if not _passes(following, period.until):
+            # The size limit came first, and can have cut the last line.
+            log.lines = log.lines or _within(following[:-1], period)[-limit:]
+            return log
+        lines = _within(following, period)
+        is_all = start == period.since or length == _LOOKS_BACK[-1]
+        log.lines, log.truncated, log.reaches_end = lines[-limit:], len(lines) > limit or not is_all, True
+        if is_all or len(lines) >= limit:
+            break
+    return log
+
+
+def _is_previous(found: Found, pod: Pod) -> bool:
+    """Containers restart one by one, so a sidecar can have run on through the trainer's earlier run."""
+    wire = found.pods_by_name.get(pod.id)
+    telling = wire and telling_status(wire)
+    if not (pod.previous_run and wire and telling) or telling.name == pod.container:
+        return pod.previous_run
+    statuses = (*wire.status.initContainerStatuses, *wire.status.containerStatuses)
+    ends = (each.lastState.terminated for each in statuses if each.name == pod.container)
+    return any(end and end.finishedAt and end.finishedAt >= (pod.started_at or end.finishedAt) for end in ends)
+
+
+def _within(lines: list[str], period: Period) -> list[str]:
+    if not (period.since or period.until):
+        return lines
+    return [line for line in lines if (time := _time_of(line)) and period.holds(time)]
+
+
+def _passes(lines: list[str], moment: datetime) -> bool:
+    return any((time := _time_of(line)) and time > moment for line in reversed(lines))
+
+
+def _time_of(line: str) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(line.partition(" ")[0])
+    except ValueError:
+        return None
+    return time if time.tzinfo else None
