@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from trainsleuth.diagnosis import capacity
+from trainsleuth.diagnosis import capacity, standing
 from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
 from trainsleuth.diagnosis.messages import cause_in_queue_events, classify, conclude_from, stated_reason
@@ -26,6 +26,8 @@ def diagnose_queue(dossier: Dossier) -> Assessment:
     conclusion = _conclude(dossier, facts, findings)
     if findings.diagnosis_api:
         conclusion.steps = []
+    elif steps := standing.policy_steps(conclusion.cause, facts.standing):
+        conclusion.steps = steps
     elif conclusion.cause == "unknown":
         conclusion.steps = [Phrase("step.ask_again" if findings.state == "waiting" else "step.ask_while_queued")]
     verdict = dossier.verdict(conclusion, scenario="queue", stage="queue", timeline=timeline(job), queue=findings)
@@ -60,6 +62,7 @@ def _findings(dossier: Dossier, facts: QueueFacts) -> QueueFindings:
         if quota and waiting and facts.quota_is_limit
         else [],
         place=facts.place,
+        standing=facts.standing,
         holders=[holder for holder in holders if holder.used.gpu or holder.used.cpu][:_HOLDERS],
         schedulable_pods=scheduler.schedulable_pods,
         unavailable_nodes=[
@@ -76,6 +79,8 @@ def _findings(dossier: Dossier, facts: QueueFacts) -> QueueFindings:
 
 
 def _can_ever_fit(job: Job, facts: QueueFacts) -> bool | None:
+    if facts.standing and any(each.is_too_small for each in facts.standing.allowances):
+        return False
     too_large = capacity.exceeds_limits(job, facts)
     if too_large or capacity.outgrows_nodes(job, facts.nodes):
         return False
@@ -96,7 +101,7 @@ def _conclude(dossier: Dossier, facts: QueueFacts, findings: QueueFindings) -> C
     conclusion = next((Conclusion(each.cause, "direct") for each in facts.statements if each.cause), None)
     if conclusion is None:
         conclusion = _from_scheduler(job, facts, findings) if facts.scheduler else _from_figures(job, facts, findings)
-    conclusion = conclusion or _from_statements(dossier, facts)
+    conclusion = standing.weigh(conclusion or _from_statements(dossier, facts), findings)
     if conclusion is None and (stated := stated_reason(dossier)) and findings.state != "ran":
         conclusion = stated if stated.cause.startswith(("resource.", "config.")) else None
     if conclusion is None and facts.place and (note := facts.place.reason):
@@ -180,7 +185,7 @@ def _lasting_obstacle(scheduler: SchedulerView) -> str:
 
 def _from_figures(job: Job, facts: QueueFacts, findings: QueueFindings) -> Conclusion | None:
     """Without the scheduler's account, only arithmetic can decide."""
-    if findings.state == "ran" or facts.quota is None:
+    if findings.state == "ran" or facts.quota is None or facts.standing:
         return None
     if findings.quota_shortfalls:
         summary = Phrase("summary.quota_short", shortfall=findings.quota_shortfalls[0])

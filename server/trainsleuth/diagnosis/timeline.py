@@ -30,9 +30,17 @@ def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
     if cause:
         moments.append(Moment(time=cause.event.time, what=Phrase("moment.event", cause=cause.conclusion.cause)))
     if job.ended:
-        moments.append(Moment(time=job.finished_at, what=Phrase("moment.ended", phase=job.phase)))
+        moments.append(Moment(time=job.finished_at, what=_ending(job)))
+    if job.recovery and (latest := job.recovery.latest):
+        moments.append(Moment(time=latest.created_at, what=Phrase("moment.latest_attempt", latest=latest)))
     dated = [(moment.time, moment) for moment in moments if moment.time]
     return [moment for _, moment in sorted(dated, key=lambda pair: pair[0])]
+
+
+def _ending(job: Job) -> Phrase:
+    if job.phase == "failed" and job.recovery and job.recovery.retries_left is not None:
+        return Phrase("moment.ended_with_retries", left=job.recovery.retries_left, budget=job.restarts.budget)
+    return Phrase("moment.ended", phase=job.phase)
 
 
 def waited_seconds(job: Job, now: datetime) -> int | None:

@@ -1,5 +1,6 @@
 """What a platform knows about a quota, its queue and its nodes."""
 
+from datetime import datetime
 from typing import Literal
 
 from trainsleuth.model.base import Model, Phrase
@@ -96,6 +97,68 @@ class Statement(Model):
     cause: str | None = None
 
 
+class Allowance(Model):
+    """A quota that counts instances of one type."""
+
+    scope: Literal["pool", "user"]
+    instance_type: str
+    requested: int | None = None
+    limit: int
+    used: int | None = None
+    # It can be less than what is unused, while nodes are down.
+    available: int | None = None
+
+    @property
+    def short(self) -> int:
+        return 0 if self.requested is None or self.available is None else max(0, self.requested - self.available)
+
+    @property
+    def is_too_small(self) -> bool:
+        return bool(self.short) and (self.requested or 0) > self.limit
+
+
+class NodePolicy(Model):
+    """Keeps the job off a node, or confines it to the nodes of such policies."""
+
+    id: str
+    node: str
+    effect: Literal["excludes", "confines"]
+    scope: str
+    reason: str | None = None
+    expires_at: datetime | None = None
+    # The job's status names this node.
+    named: bool = False
+
+
+class Rival(Model):
+    """A job that waits in the same pool, with a higher priority or since longer."""
+
+    job_id: str
+    name: str
+    user: str | None = None
+    priority: str | None = None
+    gpus: float | None = None
+
+
+class Standing(Model):
+    """How the job stands in a pool that has no scheduler's account to give."""
+
+    priority: str | None = None
+    # A guaranteed job cannot be preempted. An idle pool's resources can be taken back.
+    guaranteed: bool | None = None
+    pool_class: str | None = None
+    pool_is_idle: bool = False
+    allowances: list[Allowance] = []
+    ahead_by_priority: dict[str, int] = {}
+    own_ahead: int | None = None
+    # Both lists hold the first few.
+    rivals: list[Rival] = []
+    policies: list[NodePolicy] = []
+    # None when the policies were not all read.
+    excluded_nodes: int | None = None
+    confined_to_nodes: int | None = None
+
+
 class QueueFacts(Model):
     """Each part is None when it was not read. `gaps` says why."""
 
@@ -105,6 +168,7 @@ class QueueFacts(Model):
     quota: Quota | None = None
     place: QueuePlace | None = None
     holders: list[Holder] | None = None
+    standing: Standing | None = None
     # All of the quota's nodes; a partial listing is left out, because it would understate the room.
     nodes: list[Node] | None = None
     # What the job's pods that have a node hold already. It is part of the nodes' use.
@@ -119,7 +183,3 @@ class QueueFacts(Model):
     held_by: Phrase | None = None
     notes: list[Phrase] = []
     gaps: list[Gap] = []
-
-
-class Standing(Model):
-    """How the job ranks in its pool."""

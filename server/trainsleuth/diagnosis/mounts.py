@@ -1,0 +1,55 @@
+"""A mount hides what the image has in that folder. Over a system folder, that keeps the program from starting."""
+
+import posixpath
+import re
+from datetime import timedelta
+
+from trainsleuth.diagnosis.conclusion import cite_text, distinct
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.job import Job
+from trainsleuth.model.recovery import Mount
+from trainsleuth.model.verdict import Verdict
+
+_PROGRAMS = r"/|(?:/usr|/usr/local)?/(?:s?bin|lib(?:64)?)|/usr|/usr/local|/opt/conda"
+_SYSTEM = r"/(?:etc|proc|sys|dev|run|var|opt)"
+_MISSING_SOFTWARE = ("runtime.command", "runtime.missing_dependency")
+_UNEXPLAINED = ("unknown", "system.platform", "config.mount")
+# An interpreter that says this has started, and it is the user's own file that it lacks.
+_OWN_FILE = r"can't open file|\.(?:sh|py): No such file"
+_START_UP = timedelta(minutes=5)
+
+
+def review_mounts(job: Job, mounts: list[Mount], verdict: Verdict) -> None:
+    covering = [mount for mount in mounts if re.fullmatch(f"{_PROGRAMS}|{_SYSTEM}", _folder(mount))]
+    has_trained = verdict.progress is not None and verdict.progress.last_step is not None
+    if not covering or has_trained or verdict.forbids_advice or verdict.scenario not in ("failure", "starting"):
+        return
+    mount = next((mount for mount in covering if _explains(mount, job, verdict)), None)
+    if mount is None:
+        verdict.notes.append(Phrase("note.mount_covers", mount=covering[0]))
+        return
+    verdict.cause, verdict.basis, verdict.culprit = "config.mount", "inferred", None
+    verdict.summary = Phrase("summary.mount_covers", mount=mount)
+    verdict.evidence = distinct([cite_text("mounts", f"{mount.name}: {mount.path}"), *verdict.evidence])
+    verdict.next_steps = [Phrase("step.move_mount", mount=mount)]
+    verdict.stage = "environment"
+
+
+def _folder(mount: Mount) -> str:
+    return posixpath.normpath(re.sub(r"/+", "/", mount.path.strip()))
+
+
+def _explains(mount: Mount, job: Job, verdict: Verdict) -> bool:
+    said, folder = " ".join(item.text for item in verdict.evidence), _folder(mount)
+    holds_programs = re.fullmatch(_PROGRAMS, folder) is not None
+    is_named = re.search(rf"(?<![\w/.]){re.escape(folder)}(?![\w.-])", said) is not None
+    if verdict.cause in _MISSING_SOFTWARE:
+        return (holds_programs or is_named) and not re.search(_OWN_FILE, said)
+    if verdict.cause not in _UNEXPLAINED:
+        return False
+    if verdict.cause != "unknown":
+        return is_named
+    ended_at_once = job.running_at and job.finished_at and job.finished_at - job.running_at < _START_UP
+    could_not_start = any(pod.never_started for pod in job.pods) or (job.has_failed and ended_at_once)
+    # A program that logged anything was there to be run.
+    return bool(could_not_start) and holds_programs and not verdict.coverage.pods_read

@@ -1,0 +1,109 @@
+"""How SiFlow answers and refuses."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import TypeVar
+
+from httpx import codes
+
+from trainsleuth.errors import PlatformError
+from trainsleuth.model.base import Phrase
+from trainsleuth.platforms.gate import USER_AGENT, Gate, malformed
+from trainsleuth.platforms.recording import ResolvedTarget
+from trainsleuth.platforms.siflow import routes
+from trainsleuth.platforms.siflow.replies import Envelope, Rows, RowT, TaskRow
+from trainsleuth.platforms.wire import Reply, Request, Route, Wire, echo
+
+EnvelopeT = TypeVar("EnvelopeT", bound=Envelope)
+
+_KINDS_BY_STATUS = {
+    401: "siflow_key_rejected",
+    403: "siflow_denied",
+    404: "siflow_not_found",
+    410: "siflow_cluster_gone",
+    429: "throttled",
+}
+_KINDS_BY_WORDS = (
+    ("siflow_key_rejected", r"signature|appid|access.?key|timestamp|unauthenticated|签名"),
+    ("siflow_denied", r"permission|forbidden|unauthorized|not authorized|权限"),
+    ("siflow_not_found", r"not found|not exist|不存在"),
+)
+
+
+@dataclass(frozen=True)
+class SiFlowDialect:
+    target: ResolvedTarget
+
+    routes = routes.ROUTES
+    user_agent = USER_AGENT
+
+    def error_body(self, content: bytes) -> Envelope | None:
+        fields = json.loads(content)
+        return Envelope.model_validate(fields) if isinstance(fields, dict) else None
+
+    def retry_after(self, reply: Reply, headers: Mapping[str, str]) -> float | None:
+        seconds = headers.get("retry-after", "")
+        return None if reply.status != 429 else int(seconds) if re.fullmatch(r"[0-9]{1,6}", seconds) else 0
+
+    def explain(self, route: Route[Wire], request: Request, reply: Reply) -> PlatformError:
+        return refusal(self.target, route, reply.status or 0, Envelope.model_validate(reply.body).msg)
+
+
+def refusal(target: ResolvedTarget, route: Route[Wire], status: int, message: str) -> PlatformError:
+    worded = next((kind for kind, words in _KINDS_BY_WORDS if re.search(words, message, re.IGNORECASE)), None)
+    kind = _KINDS_BY_STATUS.get(status) or worded or ("server_error" if status >= 500 else "siflow_refused")
+    if kind == "siflow_not_found" and route is routes.GET_TASK:
+        kind = "siflow_task_not_found"
+    return PlatformError(
+        kind,
+        http_status=status,
+        message=echo(message or (codes.get_reason_phrase(status) if status >= 400 else ""), 300),
+        action=route.action,
+        region=target.region,
+        cluster=target.cluster,
+    )
+
+
+@dataclass
+class Api:
+    gate: Gate
+    target: ResolvedTarget
+    now: datetime
+    # For times that state no zone. None when the user has not said, and they are read as UTC.
+    zone: tzinfo | None = None
+
+    async def get(self, route: Route[EnvelopeT], /, **arguments: str | int | None) -> EnvelopeT:
+        reply = await self.gate.get(route, **arguments)
+        if reply.status is False:
+            raise refusal(self.target, route, 200, reply.msg)
+        return reply
+
+    async def rows(self, route: Route[Rows[RowT]], /, **arguments: str | None) -> list[RowT]:
+        if (rows := (await self.get(route, **arguments)).data) is None:
+            raise malformed(route)
+        return rows
+
+    def moment(self, text: str) -> datetime | None:
+        time = parse_time(text)
+        return time and (time if time.tzinfo else time.replace(tzinfo=self.zone or UTC)).astimezone(UTC)
+
+    def notes_on_times(self, tasks: Iterable[TaskRow]) -> list[Phrase]:
+        time = next(filter(None, (parse_time(task.createTime) for task in tasks)), None)
+        return [Phrase("note.siflow_no_zone")] if time and not time.tzinfo and not self.zone else []
+
+
+def parse_time(text: str) -> datetime | None:
+    """ISO 8601, Go's own form with the zone's name last, or seconds or milliseconds since the epoch."""
+    if not text:
+        return None
+    if re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
+        return datetime.fromtimestamp(int(text[:10]), UTC)
+    try:
+        time = datetime.fromisoformat(re.sub(r" ([+-][0-9]{4}) \S+$", r"\1", text))
+    except ValueError:
+        return None
+    # A server's zero time, in year 1 or 1970, means unset.
+    return time if 2000 < time.year < 9000 else None

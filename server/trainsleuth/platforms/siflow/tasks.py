@@ -1,0 +1,135 @@
+"""A task, from SiFlow's record to the model."""
+
+import re
+from dataclasses import dataclass
+
+from trainsleuth.model.job import Job, Phase, Pod, Resources, Role
+from trainsleuth.platforms.siflow.api import Api
+from trainsleuth.platforms.siflow.pods import translate_pods
+from trainsleuth.platforms.siflow.replies import PodRow, Task, TaskRow
+
+PHASES: dict[str, Phase] = {
+    "Queueing": "queued",
+    "Pending": "queued",
+    "PartialPending": "starting",
+    "Running": "running",
+    "DebugHolding": "running",
+    "Succeeded": "succeeded",
+    "Failed": "failed",
+    "Error": "failed",
+    "Stopping": "stopped",
+    "Stopped": "stopped",
+    "Unknown": "unknown",
+}
+ENDED = ("Succeeded", "Failed", "Error", "Stopped")
+WAITING = ("Queueing", "Pending")
+
+# Clients have seen the last of these, and the vendor documents the others.
+_CAUSES_BY_WORDS = (
+    ("config.node_blacklist", "due to node blacklist"),
+    ("resource.preempted", "was preempted by another task"),
+    ("resource.capacity", "resource fragmentation"),
+)
+
+
+def stated_cause(message: str) -> str | None:
+    return next((cause for cause, words in _CAUSES_BY_WORDS if words in message.lower()), None)
+
+
+def was_preempted(message: str) -> bool:
+    return stated_cause(message) == "resource.preempted"
+
+
+@dataclass(frozen=True)
+class Size:
+    """What a task asks for. SiFlow counts instances, and an instance of a GPU type is one GPU."""
+
+    instance_type: str | None
+    per_pod: int | None
+    pods: int | None
+    instances: int | None
+    gpus: int | None
+
+
+def size_of(task: TaskRow, pods_seen: int = 0) -> Size:
+    chosen = [each for each in task.selectedInstances if each.countTotal]
+    types = [each.name for each in chosen or task.instances]
+    # Of a task with several types, the GPUs are what counts.
+    kind = next((name for name in types if gpus_in(name, 1)), next(iter(types), None))
+    per_pod = next((each.countPerPod for each in task.instances if each.name == kind), None)
+    total = sum(each.countTotal or 0 for each in chosen if each.name == kind) or None
+    # `workers` leaves out the master.
+    declared = 1 if task.type == "pod" else None if task.workers is None else task.workers + 1
+    pods = (max(1, total // per_pod) if total and per_pod else None) or declared or pods_seen or None
+    instances = total or (pods * per_pod if pods and per_pod else None)
+    counts = [gpus_in(each.name, each.countTotal) for each in chosen] or [gpus_in(kind or "", instances)]
+    gpus = None if None in counts else sum(filter(None, counts))
+    return Size(kind, per_pod or (total // pods if total and pods else None), pods, instances, gpus)
+
+
+def gpus_in(instance_type: str, instances: int | None) -> int | None:
+    """By the type's name: `sci.g21-3` has GPUs and `sci.c23-2` has none."""
+    if re.search(r"(?i)(?:^|\.)g[0-9]|gpu", instance_type):
+        return instances
+    return 0 if re.search(r"(?i)(?:^|\.)c[0-9]|cpu", instance_type) else None
+
+
+def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None) -> Job:
+    """Without `pod_rows`, the pods were not read."""
+    started_at = api.moment(task.startTime)
+    pods = translate_pods(api, pod_rows or [], started_at, ended=task.status in (*ENDED, "Stopping"))
+    phase, size = _phase(task, pods), size_of(task, len(pods))
+    placed = [pod for pod in pods if pod.node]
+    left_queue = min(filter(None, [started_at, *(pod.created_at for pod in placed)]), default=None)
+    never_ran = phase in ("queued", "starting") or (pods and not any(pod.started_at for pod in pods))
+    cause = stated_cause(task.statusMsg) if phase in ("queued", "failed", "failing") else None
+    if cause and cause != "resource.preempted" and not placed:
+        left_queue, never_ran = None, True
+    is_requeued = phase == "queued" and cause == "resource.preempted"
+    image = (task.imageUrl or task.image) if isinstance(task, Task) else None
+    per_pod = Resources(gpu=gpus_in(size.instance_type or "", size.per_pod))
+    job = Job(
+        platform="siflow",
+        id=task.uuid,
+        name=task.name,
+        kind=task.type,
+        region=api.target.region,
+        cluster=api.target.cluster,
+        user=task.owner or None,
+        phase=phase,
+        status=task.status,
+        reason_message=task.statusMsg or None,
+        stated_cause=cause,
+        created_at=api.moment(task.createTime),
+        scheduled_at=None if phase == "queued" and not is_requeued else left_queue,
+        running_at=None if never_ran and not is_requeued else started_at,
+        waiting_since=api.moment(task.updateTime) if is_requeued else None,
+        pool_id=task.resourcePool or None,
+        has_quota=True,
+        preemptible=task.guarantee is False,
+        pods=pods,
+        supplies=[],
+    )
+    if size.pods:
+        name = "worker" if size.pods > 1 else "task"
+        job.roles = [Role(name=name, pods=size.pods, per_pod=per_pod, instance_type=size.instance_type, image=image)]
+    if job.ended or task.status == "DebugHolding":
+        job.finished_at = api.moment(task.endTime) or (api.moment(task.updateTime) if task.status in ENDED else None)
+    if pod_rows is not None and job.running_at and phase != "queued" and task.type in ("pytorchjob", "pod"):
+        job.pods_gone = max(0, (size.pods or 0) - len(pods))
+    return job
+
+
+def _phase(task: TaskRow, pods: list[Pod]) -> Phase:
+    phase = PHASES.get(task.status, "unknown")
+    if phase == "stopped" and was_preempted(task.statusMsg):
+        # Nobody asked for this stop.
+        return "failed"
+    if task.status == "DebugHolding":
+        if any(pod.phase == "failed" for pod in pods):
+            return "failing"
+        return "succeeded" if any(pod.phase == "succeeded" for pod in pods) else phase
+    if task.status in ("Pending", "PartialPending") and pods:
+        # A pod that waits for a node still waits for resources.
+        return "starting" if all(pod.node or pod.reason or pod.phase != "pending" for pod in pods) else "queued"
+    return phase

@@ -1,0 +1,108 @@
+"""Who holds SiFlow's instances, as far as task records show."""
+
+import asyncio
+from datetime import datetime
+
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.usage import UsageQuery, Workload, Workloads
+from trainsleuth.platforms.siflow import routes
+from trainsleuth.platforms.siflow.api import Api
+from trainsleuth.platforms.siflow.paging import at_least, read_tasks
+from trainsleuth.platforms.siflow.pools import is_idle_pool, read_quotas
+from trainsleuth.platforms.siflow.replies import QuotaRow, TaskRow
+from trainsleuth.platforms.siflow.retries import families
+from trainsleuth.platforms.siflow.tasks import ENDED, PHASES, WAITING, gpus_in, size_of, was_preempted
+
+MOST_TASKS = 50_000
+_UNFINISHED = ("Running", "DebugHolding", "PartialPending", *WAITING)
+_SECONDS_FOR_THE_UNFINISHED = 8
+
+
+async def read_workloads(api: Api, query: UsageQuery) -> Workloads:
+    """The listing has no filter by time, and an old task can end today, so all of it is read."""
+    deadline = query.deadline and query.deadline - _SECONDS_FOR_THE_UNFINISHED
+    listing = await read_tasks(api, at_least(MOST_TASKS), {}, deadline=deadline)
+    rows = listing.found
+    result = Workloads(platform="siflow", items=[], complete=listing.complete and not listing.refusal)
+    result.gaps = listing.gaps("jobs", routes.LIST_TASKS.action)
+    result.gaps += [listing.refusal.as_gap("jobs")] if listing.refusal else []
+    if not listing.complete:
+        result.total = listing.total
+        for unfinished in await asyncio.gather(*(_with_status(api, each, query) for each in _UNFINISHED)):
+            rows = rows | unfinished
+    quotas: list[QuotaRow] = []
+    try:
+        quotas = await read_quotas(api)
+    except TrainsleuthError as error:
+        result.gaps.append(error.as_gap("quota"))
+    idle_pools = {row.resourcePoolName for row in quotas if is_idle_pool(row)}
+    workloads = (_workload(api, family, idle_pools) for family in families(api, list(rows.values())))
+    result.items = [each for each in workloads if not each.finished_at or each.finished_at >= query.since]
+    if query.waiting:
+        wanted = {(query.waiting.pool_id, role.instance_type) for role in query.waiting.roles}
+        for each in result.items:
+            each.in_the_way = (each.pool_id, each.instance_type) in wanted if wanted else None
+    in_use = sum(gpus_in(row.instanceName, row.used) or 0 for row in quotas)
+    unlisted = in_use - sum(each.gpus_held or 0 for each in result.items)
+    result.notes = [
+        Phrase("note.siflow_tasks_only", unlisted=max(0, round(unlisted))),
+        *api.notes_on_times(rows.values()),
+    ]
+    return result
+
+
+async def _with_status(api: Api, status: str, query: UsageQuery) -> dict[str, TaskRow]:
+    """What a partial listing can have missed. That it is partial is reported already."""
+    try:
+        return (await read_tasks(api, at_least(MOST_TASKS), {"status": status}, deadline=query.deadline)).found
+    except TrainsleuthError:
+        return {}
+
+
+def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Workload:
+    """A task and its automatic retries are one submission."""
+    task, size = attempts[-1], size_of(attempts[-1])
+    runs = [(api.moment(row.startTime), _stopped_at(api, row)) for row in attempts]
+    preemptions = [end for row, (_, end) in zip(attempts, runs, strict=True) if was_preempted(row.statusMsg)]
+    records = task.enhancements.faultTolerance.records if task.enhancements else []
+    # A record has no time, so a preemption that only a record shows has none, and it can be the first.
+    undated = len(attempts) == 1 and any(map(was_preempted, records))
+    is_placed = task.status == "Pending" and bool(runs[-1][0]) and not was_preempted(task.statusMsg)
+    holds = is_placed or task.status not in (*ENDED, *WAITING)
+    phase = "starting" if is_placed else PHASES.get(task.status, "unknown")
+    is_interrupted = len(attempts) > 1 or (task.status in WAITING and bool(preemptions))
+    return Workload(
+        id=task.uuid,
+        name=task.name,
+        kind=task.type,
+        status=task.status,
+        phase="running" if task.status == "Stopping" else phase,
+        user=task.owner or None,
+        region=api.target.region,
+        cluster=api.target.cluster,
+        pool=task.resourcePool or None,
+        pool_id=task.resourcePool or None,
+        instance_type=size.instance_type,
+        instances=size.instances,
+        pods=size.pods,
+        gpus=size.gpus,
+        gpus_held=size.gpus if holds else 0,
+        created_at=api.moment(attempts[0].createTime),
+        started_at=next((start for start, _ in runs if start), None),
+        finished_at=runs[-1][1] if task.status in ENDED else None,
+        running_seconds=_seconds(runs, api.now) if is_interrupted else None,
+        preemptible=task.guarantee is False or task.resourcePool in idle_pools,
+        preempted=bool(preemptions) or undated,
+        first_preempted_at=preemptions[0] if preemptions and not undated else None,
+    )
+
+
+def _stopped_at(api: Api, row: TaskRow) -> datetime | None:
+    if row.status in ENDED or (row.status in WAITING and was_preempted(row.statusMsg)):
+        return api.moment(row.endTime) or api.moment(row.updateTime)
+    return None
+
+
+def _seconds(runs: list[tuple[datetime | None, datetime | None]], now: datetime) -> float:
+    return sum(max(0, ((end or now) - start).total_seconds()) for start, end in runs if start)
