@@ -80,7 +80,7 @@ def _logs_needed(dossier: Dossier, verdict: Verdict) -> list[str]:
 
 
 def _explain_hold(dossier: Dossier, hold: Hold, verdict: Verdict, found: RecoveryFindings) -> None:
-    found.hold_seconds_left = hold.until and max(0, round((hold.until - dossier.now).total_seconds()))
+    found.hold_seconds_left = max(0, round((hold.until - dossier.now).total_seconds())) if hold.until else None
     if verdict.health is None or dossier.job.has_failed or verdict.cause not in ("none", "unknown", "runtime.stalled"):
         return
     # Pods that are only being kept print nothing, and that is no hang.

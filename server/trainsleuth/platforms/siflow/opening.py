@@ -69,7 +69,7 @@ def _api(
 def _task_named(job_id: str | None) -> str | None:
     """The id, alone or in a console URL, or else a display name."""
     text = unwrap(job_id)
-    ids = set(re.findall(UUID, unquote(text).lower()))
+    ids = set[str](re.findall(UUID, unquote(text).lower()))
     if len(ids) == 1 and has_form(text):
         return ids.pop()
     if len(text) > _LONGEST_NAME or "/" in unquote(text):

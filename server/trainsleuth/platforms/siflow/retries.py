@@ -93,7 +93,7 @@ async def _earlier_attempts(api: Api, rows: list[TaskRow]) -> list[Restart]:
             number=number,
             time=attempt.finished_at,
             reason=row.status,
-            message="; ".join(filter(None, (pod and pod.reason, row.statusMsg))),
+            message="; ".join(filter(None, (pod.reason if pod else None, row.statusMsg))),
             pod=pod and pod.id,
             node=pod and pod.node,
         )
