@@ -6,6 +6,7 @@ from mcp import Client
 
 from tests.support.demos import RUNS, add_run
 from tests.support.pai import JOB_ID, NOW, QUOTA_ID, SECRET, Answer, make_job, make_quota
+from tests.support.tools import answer, call, error
 from trainsleuth import limits
 from trainsleuth.mcp_server.server import build_server
 from trainsleuth.mcp_server.settings import Settings
@@ -14,39 +15,34 @@ from trainsleuth.platforms.base import Target
 TOKEN = "hf_" + "a1B2" * 9
 
 
-async def call(tool, settings=None, **arguments):
-    async with Client(build_server(settings or Settings())) as client:
-        return await client.call_tool(tool, arguments)
-
-
-async def answer(tool, **arguments):
-    """The structured content with the text, after checking that both languages keep the limit."""
-    for language in ("zh", "en"):
-        result = await call(tool, **arguments, language=language)
-        assert not result.is_error, result.content[0].text
-        data = json.dumps(result.structured_content, ensure_ascii=False)
-        assert max(len(result.content[0].text), len(data)) <= limits.RESULT_CHARS
-    return {**result.structured_content, "text": result.content[0].text}
-
-
-async def error(tool, **arguments):
-    result = await call(tool, **arguments)
-    assert result.is_error
-    return result.content[0].text
-
-
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_every_tool_is_read_only_and_takes_no_secret_or_address(mode):
     async with Client(build_server(Settings()), mode=mode) as client:
         tools = (await client.list_tools()).tools
         assert "alibabacloud-pai-dlc-job" in client.instructions
 
-    assert len(tools) == 11
+    assert len(tools) == 14
     for tool in tools:
         assert tool.annotations.read_only_hint and not tool.annotations.destructive_hint
         assert not tool.input_schema.keys() & {"anyOf", "oneOf"}
         names = " ".join(tool.input_schema["properties"])
         assert not any(word in names for word in ("key", "token", "secret", "endpoint", "url"))
+
+
+async def test_the_whole_tool_list_is_small():
+    async with Client(build_server(Settings())) as client:
+        tools = (await client.list_tools()).tools
+
+    as_seen = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema} for tool in tools
+    ]
+    assert len(json.dumps(as_seen)) <= 16_000
+
+
+async def test_null_stands_for_an_argument_that_is_left_out(pai):
+    job = pai.add(make_job())
+
+    assert (await answer("get_job", job_id=job.id, region=None, workspace=None))["job_id"] == job.id
 
 
 async def test_a_console_url_is_enough_and_outranks_the_server_s_default_region(pai):
@@ -202,7 +198,7 @@ async def test_a_failure_is_one_message_with_its_cause_and_remedy(pai, impatient
         ({"job_id": JOB_ID}, "No Alibaba Cloud credentials were found"),
         ({"job_id": JOB_ID, "access_key_secret": "swordfish"}, "unknown: access_key_secret"),
         ({"job_id": JOB_ID, "scenario": "swordfish"}, "scenario: Input should be 'queue', 'failure' or 'health'"),
-        ({}, "job_id: Field required"),
+        ({"job_id": JOB_ID, "deadline": "swordfish"}, "deadline: Input should be a valid number"),
     ],
 )
 async def test_bad_arguments_are_named_and_their_values_are_not_repeated(arguments, words):

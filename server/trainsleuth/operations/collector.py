@@ -36,6 +36,7 @@ class Collector:
         self._platform = platform
         self._deadline = deadline
         self._on_progress = on_progress
+        self._digesting = asyncio.Lock()
         self._asked: set[Want] = set()
         self._answered: set[Want] = set()
 
@@ -111,7 +112,10 @@ class Collector:
     async def _digest_log(self, pod: Pod | None, lines: int) -> list[Digest]:
         job = self.dossier.job
         log = await (self._platform.pod_log(job, pod, lines) if pod else self._platform.job_log(job, lines))
-        return digest_tail(log, pod, self.dossier.matcher)
+        # One log to a turn of the event loop, so that a server's other calls go on in between.
+        async with self._digesting:
+            await asyncio.sleep(0)
+            return digest_tail(log, pod, self.dossier.matcher)
 
 
 def digest_tail(log: PodLog, pod: Pod | None, matcher: Matcher) -> list[Digest]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
-from pydantic_core import PydanticUseDefault
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
+from pydantic_core import CoreSchema
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
@@ -33,13 +33,17 @@ class Wire(BaseModel):
 class LenientWire(Wire):
     """A field that is null, or of a type nobody expected, counts as unset."""
 
-    @field_validator("*", mode="wrap")
     @classmethod
-    def _unset_if_invalid(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        try:
-            return handler(value)
-        except ValidationError:
-            raise PydanticUseDefault from None
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        # Set in the schema, because a validator written in Python would cost a call for every field.
+        schema = handler(source)
+        inner: Any = handler.resolve_ref_schema(schema)
+        while inner["type"] != "model-fields":
+            inner = inner["schema"]
+        for each in inner["fields"].values():
+            if each["schema"]["type"] == "default":
+                each["schema"]["on_error"] = "default"
+        return schema
 
 
 class Text(Wire):
