@@ -16,6 +16,8 @@ from trainsleuth.platforms.wire import Fault
 
 PHRASES = rtoml.loads((files("trainsleuth.bundled") / "prompts/phrases/platforms.toml").read_text(encoding="utf-8"))
 
+WORDED_ELSEWHERE = {"unknown_container"}
+
 
 def raised_kinds():
     of_a_request = {"http_status", "message", "action"}
@@ -24,11 +26,11 @@ def raised_kinds():
     yield from ((kind, of_a_request) for kind in get_args(Fault))
     yield from ((kind, of_a_refusal) for kind in refusals)
     folder = Path(platforms.__file__).parent
-    shared = [folder / f"{name}.py" for name in ("connect", "gate", "recording", "wire")]
+    shared = [folder / f"{name}.py" for name in ("connect", "endpoints", "gate", "recording", "wire")]
     for path in [*shared, *sorted(folder.glob("pai/*.py"))]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             raises = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "TrainsleuthError"
-            if raises and isinstance(node.args[0], ast.Constant):
+            if raises and isinstance(node.args[0], ast.Constant) and node.args[0].value not in WORDED_ELSEWHERE:
                 yield node.args[0].value, {keyword.arg for keyword in node.keywords}
 
 

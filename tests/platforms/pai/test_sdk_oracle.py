@@ -12,6 +12,7 @@ from alibabacloud_tea_openapi.utils_models import Config
 from tests.support.pai import JOB_ID, KEY_ID, NOW, QUOTA_ID, REGION, SECRET, make_job, make_quota
 from tests.support.pai.calls import opened
 from trainsleuth.model.job import JobFilter
+from trainsleuth.model.usage import UsageQuery
 from trainsleuth.platforms.pai import routes, signer
 
 SDKS = {"dlc": (dlc_client, dlc_models), "studio": (studio_client, studio_models)}
@@ -40,15 +41,22 @@ async def traffic(pai):
     job.restarted(NOW, "worker-0", "Hang", "no output")
     job.sanity_round(NOW, "DeviceCheck", "bad GPU")
     job.utilisation("master-0", NOW, 90, 70)
+    job.sidecars["metrics"] = []
+    job.on_idle_resources().preempted(NOW)
     job.log("master-0", ["step 1"], NOW)
     pai.add(make_job("Failed", job_id="dlcfailed")).exited({"master-0": 1})
     quota = pai.add(make_quota())
+    quota.hold("dsw-1", 1, "bob", NOW)
     quota.enqueue("dlcahead", 8)
     quota.enqueue(JOB_ID, 16, Code="roleMaximumResource", Reason="Over the role's limit")
     async with opened(workspace="12345") as platform:
         job = await platform.job()
         await platform.list_jobs(JobFilter(), 5)
         await platform.list_jobs(JobFilter(status="running"), 5)
+        await platform.list_jobs(JobFilter(name="llm", user="alice", since=NOW, until=NOW), 5)
+        await platform.list_jobs(JobFilter(mine=True, user="200000000000000001"), 5)
+        await platform.workloads(UsageQuery(since=NOW))
+        await platform.pod_log(job, job.pods[0].model_copy(update={"container": "metrics"}), 100)
         await platform.job_events(job, 50)
         await platform.pod_events(job, job.pods[0], 20)
         await platform.pod_log(job, job.pods[0], 100)

@@ -26,9 +26,9 @@ async def test_every_action_is_probed_once_on_the_newest_job(pai):
         None,
     )
     assert (having(setup, "denied"), having(setup, "failed")) == (["paidlc:GetPodLogs"], ["pai:ListNodes"])
-    assert len(having(setup, "permitted")) == 11
+    assert len(having(setup, "permitted")) == 12
     assert "paistudio:GetQuotaWorkloadDiagnosis" in having(setup, "permitted")
-    assert len([request for request in pai.requests if request.action != "ListNodes"]) == 12
+    assert len([request for request in pai.requests if request.action != "ListNodes"]) == 13
     assert not any(value in repr(setup) for value in (KEY_ID, SECRET))
 
 
@@ -40,7 +40,7 @@ async def test_a_diagnosis_refused_for_a_job_out_of_the_queue_proves_nothing(pai
 
 async def test_without_a_job_only_the_listings_are_checked(pai):
     setup = await check()
-    assert having(setup, "permitted") == ["paidlc:ListJobs", "paidlc:ListEcsSpecs"]
+    assert having(setup, "permitted") == ["paidlc:ListJobs", "paidlc:ListEcsSpecs", "pai:ListQuotas"]
     assert len(having(setup, "not_checked")) == 11
 
 
@@ -48,7 +48,7 @@ async def test_a_named_job_serves_when_listing_is_denied(pai):
     pai.add(make_job())
     pai.refuse("ListJobs", 403, "Forbidden.RAM")
     setup = await check(JOB_ID)
-    assert (having(setup, "denied"), len(having(setup, "permitted"))) == (["paidlc:ListJobs"], 7)
+    assert (having(setup, "denied"), len(having(setup, "permitted"))) == (["paidlc:ListJobs"], 8)
 
 
 @pytest.mark.parametrize(

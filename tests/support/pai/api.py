@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
-from tests.support.pai.jobs import NOW, FakeJob
+from tests.support.pai.jobs import NOW, USER_ID, FakeJob, stamp
 
 DLC, STUDIO = "2020-12-03", "2022-01-12"
 _JOB = r"/api/v1/jobs/(?P<job>[^/]+)"
@@ -18,6 +18,7 @@ _ACTIONS = {
     "ListJobSanityCheckResults": (DLC, _JOB + "/sanitycheckresults", "_sanity"),
     "GetJobMetrics": (DLC, _JOB + "/metrics", "_metrics"),
     "ListEcsSpecs": (DLC, "/api/v1/ecsspecs", "_ecs_specs"),
+    "ListQuotas": (STUDIO, "/api/v1/quotas/", "_list_quotas"),
     "GetQuota": (STUDIO, _QUOTA, "_get_quota"),
     "ListQuotaWorkloads": (STUDIO, _QUOTA + "/workloads", "_workloads"),
     "ListQuotaActiveUserUsages": (STUDIO, _QUOTA + "/activeuserusages", "_usages"),
@@ -40,6 +41,9 @@ class Api:
         self.keeps = "tail"
         self.event_offset = timedelta(hours=8)
         self.max_page_size = 100
+        self.caller = USER_ID
+        # Whether the items of ListJobs name their nodes.
+        self.lists_nodes = True
         self.jobs = {}
         self.quotas = {}
         self.ecs_specs = [
@@ -75,14 +79,28 @@ class Api:
         return {name: items[start : start + size], "TotalCount": len(items)}
 
     def _list_jobs(self, query):
-        dated = [(datetime.fromisoformat(job.wire["GmtCreateTime"]), job.wire) for job in self.jobs.values()]
-        items = [
-            {key: value for key, value in wire.items() if key not in _ONLY_IN_GET_JOB}
-            | {"RestartTimes": wire.get("RestartTimes", "").partition("/")[0], "Username": "alice", "Pods": []}
-            for _, wire in self._within(query, dated)
-            if all(query.get(key, wire[key]) == wire[key] for key in ("Status", "WorkspaceId"))
-        ]
-        return self._page(query, "Jobs", items if query.get("Order") == "asc" else items[::-1])
+        start = query.get("StartTime", stamp(self.now - timedelta(days=7)))
+        end = query.get("EndTime", stamp(self.now))
+        jobs = [job for job in self.jobs.values() if start <= job.wire["GmtCreateTime"] <= end]
+        exact = {"Status": "Status", "WorkspaceId": "WorkspaceId", "UserIdForFilter": "UserId"}
+        wanted = {field: query[name] for name, field in exact.items() if name in query}
+        if query.get("ShowOwn", "").lower() == "true":
+            wanted["UserId"] = self.caller
+        for field, value in wanted.items():
+            jobs = [job for job in jobs if job.wire[field] == value]
+        for name in query.keys() & {"DisplayName", "Username"}:
+            jobs = [job for job in jobs if query[name].lower() in self._listed(job)[name].lower()]
+        jobs.sort(key=lambda job: job.wire[query.get("SortBy", "GmtCreateTime")])
+        page = self._page(query, "Jobs", jobs if query.get("Order") == "asc" else jobs[::-1])
+        return page | {"Jobs": [self._listed(job) for job in page["Jobs"]]}
+
+    def _listed(self, job):
+        wire = job.wire
+        nodes = {"NodeNames": [pod["NodeName"] for pod in wire["Pods"]]} if self.lists_nodes else {}
+        shared = {key: value for key, value in wire.items() if key not in _ONLY_IN_GET_JOB}
+        return (
+            shared | {"RestartTimes": wire.get("RestartTimes", "").partition("/")[0], "Pods": []} | nodes | job.listed
+        )
 
     def _get_job(self, query, job):
         return job.wire
@@ -96,8 +114,13 @@ class Api:
         }
 
     def _logs(self, query, job, pod):
-        kept = self._limited(self._within(query, job.logs[_incarnation(query, job, pod)]), query.get("MaxLines", 2000))
-        return {"JobId": job.id, "PodId": pod, "Logs": [text for _, text in kept]}
+        uid = _incarnation(query, job, pod)
+        entries = job.sidecars.get(query["Containers"], job.logs[uid]) if "Containers" in query else job.logs[uid]
+        kept = self._limited(self._within(query, entries), query.get("MaxLines", 2000))
+        containers = {"ContainerInfo": {"MainContainer": "pytorch", "SidecarContainers": [*job.sidecars]}}
+        return {"JobId": job.id, "PodId": pod, "Logs": [text for _, text in kept]} | (
+            containers if job.sidecars else {}
+        )
 
     def _sanity(self, query, job):
         return {"SanityCheckResults": job.sanity, "TotalCount": len(job.sanity)}
@@ -105,6 +128,8 @@ class Api:
     def _metrics(self, query, job):
         def samples(entries):
             kept = self._within(query, entries, timedelta(hours=1))
+            if query.get("TimeStep") == "1h":
+                kept = kept[::-12][::-1]
             return [{"Time": int(time.timestamp() * 1000), "Value": value} for time, value in kept]
 
         series = job.metrics[query["MetricType"]].items()
@@ -112,6 +137,11 @@ class Api:
 
     def _ecs_specs(self, query):
         return self._page(query, "EcsSpecs", _among(self.ecs_specs, "InstanceType", query.get("InstanceTypes")))
+
+    def _list_quotas(self, query):
+        kind = query.get("ResourceType", "ECS")
+        wires = [quota.wire for quota in self.quotas.values() if quota.wire.get("ResourceType", "ECS") == kind]
+        return self._page(query, "Quotas", wires)
 
     def _get_quota(self, query, quota):
         return {key: value for key, value in quota.wire.items() if key != "QuotaDetails" or _verbose(query)}

@@ -3,11 +3,13 @@
 import json
 import re
 import uuid
+import zlib
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 NOW = datetime(2026, 3, 2, 12, tzinfo=UTC)
 JOB_ID = "dlc1a2b3c4d5e6f7"
+USER_ID = "200000000000000001"
 
 _WAITING = ("Creating", "Queuing", "Bidding")
 _PREPARING = ("EnvPreparing", "SanityChecking")
@@ -29,6 +31,10 @@ class FakeJob:
 
     def __init__(self, wire):
         self.wire = wire
+        # The fields that only its item in ListJobs has, such as ResourceQuotaName or UseOversoldResource.
+        self.listed = {"Username": "alice"}
+        # By container. Every pod serves the same lines.
+        self.sidecars = {}
         self.events = []
         self.pod_events = defaultdict(list)
         self.logs = defaultdict(list)
@@ -56,6 +62,28 @@ class FakeJob:
 
     def event(self, time, message, pod=None):
         (self.pod_events[self.pod(pod)["PodUid"]] if pod else self.events).append((time, message))
+
+    def owned_by(self, name, user_id=None):
+        self.listed["Username"] = name
+        self.wire["UserId"] = user_id or (USER_ID if name == "alice" else f"2{zlib.crc32(name.encode()):017}")
+        return self
+
+    def on_idle_resources(self):
+        self.wire["Settings"]["OversoldType"] = "ForceQuotaOverSold"
+        self.listed["UseOversoldResource"] = True
+        return self
+
+    def preempted(self, time=None, back_at=None):
+        """Without a time, this is what ended it. With one it queued again, and ran on from `back_at` if given."""
+        reason = {"ReasonCode": "JobEvicted", "ReasonMessage": "Pod was preempted by a workload with higher priority"}
+        if time is None:
+            self.wire.update(reason)
+            return self
+        history = self.wire["StatusHistory"]
+        history.append({"Status": "Queuing", "StartTime": stamp(time), **reason})
+        history += [{"Status": "Running", "StartTime": stamp(back_at)}] if back_at else []
+        history.sort(key=lambda step: step["StartTime"])
+        return self
 
     def exited(self, codes):
         """Fails pods with exit codes, as {"worker-0": 137}, which the API tells as JSON inside ReasonMessage."""
@@ -103,11 +131,13 @@ class FakeJob:
             ]
         )
 
-    def utilisation(self, pod, end, gpu, memory):
-        """Adds an hour of steady samples, in percent."""
-        times = [end - timedelta(minutes=5 * back) for back in reversed(range(12))]
-        for metric, value in (("GpuCoreUsage", gpu), ("GpuMemoryUsage", memory)):
-            self.metrics[metric].setdefault(self.pod(pod)["PodId"], []).extend((time, value) for time in times)
+    def utilisation(self, pod, end, gpu, memory=None, cpu=None, hours=1):
+        """Adds steady samples, in percent, to one pod or, with None, to all."""
+        times = [end - timedelta(minutes=5 * back) for back in reversed(range(round(12 * hours)))]
+        for metric, value in (("GpuCoreUsage", gpu), ("GpuMemoryUsage", memory), ("CpuCoreUsage", cpu)):
+            for each in [] if value is None else [self.pod(pod)] if pod else self.wire["Pods"]:
+                self.metrics[metric].setdefault(each["PodId"], []).extend((time, value) for time in times)
+        return self
 
 
 def make_job(
@@ -145,7 +175,7 @@ def make_job(
         "JobId": job_id,
         "DisplayName": "llm-pretrain",
         "JobType": "PyTorchJob",
-        "UserId": "200000000000000001",
+        "UserId": USER_ID,
         "WorkspaceId": "12345",
         "Priority": 1,
         "Status": status,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tests.support.pai.jobs import stamp
+
 QUOTA_ID = "quota1a2b3c4d5e6"
 
 
@@ -29,6 +31,13 @@ class FakeQuota:
         self.workloads.append({"WorkloadId": workload_id, **place, "Resource": _amount(gpus), **fields})
         if diagnosis:
             self.diagnoses[workload_id] = diagnosis
+
+    def hold(self, workload_id, gpus, user, since, kind="dsw", **fields):
+        """Adds a workload that runs: a notebook, or with `kind` a service ("eas") or a job ("dlc")."""
+        state = {"Status": "Dequeued", "WorkloadStatus": "Running", "WorkloadType": kind, "QuotaId": self.id}
+        times = {"GmtCreatedTime": stamp(since), "GmtDequeuedTime": stamp(since)}
+        names = {"WorkloadId": workload_id, "WorkloadName": workload_id, "UserName": user}
+        self.workloads.append({**names, **state, **times, "Resource": _amount(gpus), **fields})
 
 
 def make_quota(*, quota_id=QUOTA_ID, used=(8, 8, 8, 4), gpus_per_node=8, holders=None):

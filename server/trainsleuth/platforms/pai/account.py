@@ -12,12 +12,16 @@ from urllib.parse import parse_qsl, quote
 import httpx
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.endpoints import checked_endpoint
 from trainsleuth.platforms.pai import signer
 from trainsleuth.platforms.pai.credentials import Credentials, from_environment, from_profile
 from trainsleuth.platforms.pai.profiles import CONFIG_FILE, Profile, find_profile
 from trainsleuth.platforms.pai.routes import SERVICES
 from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.wire import Route, Wire, echo
+
+# Parsing an address takes a tenth of the time of a request.
+_endpoint = lru_cache(maxsize=16)(checked_endpoint)
 
 
 @dataclass
@@ -50,7 +54,7 @@ class PaiAccount:
         self._keys()
         service = SERVICES[route.service]
         usual = f"https://{service.host}{'-vpc' if self.vpc else ''}.{self.region}.aliyuncs.com"
-        return _checked_endpoint(os.environ.get(service.override, "").strip() or usual, service.override)
+        return _endpoint(os.environ.get(service.override, "").strip() or usual, service.override)
 
     def authorise(self, route: Route[Wire], url: httpx.URL) -> dict[str, str]:
         keys = self._keys()
@@ -112,15 +116,3 @@ def checked_region(region: str | None) -> str:
     if not re.fullmatch(r"[a-z]{2,3}(?:-[a-z0-9]{1,14}){1,4}", region.lower()):
         raise TrainsleuthError("bad_region", value=echo(region))
     return region.lower()
-
-
-@lru_cache(maxsize=16)
-def _checked_endpoint(address: str, variable: str) -> httpx.URL:
-    try:
-        url = httpx.URL(address)
-        usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
-    except (httpx.InvalidURL, ValueError):
-        usable = False
-    if not usable or url.userinfo or url.query or url.fragment:
-        raise TrainsleuthError("bad_endpoint", variable=variable)
-    return url

@@ -71,7 +71,7 @@ class PaiDialect:
             code=echo(refusal.Code),
             action=route.action,
             ram_action=echo(refusal.AuthAction) or routes.ram_action(route),
-            job_id=self.target.job_id,
+            job_id=request.path.rpartition("/")[2] if route is routes.GET_JOB else None,
             region=self.target.region,
         )
 

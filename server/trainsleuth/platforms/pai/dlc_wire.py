@@ -61,6 +61,8 @@ class PodItem(PodIncarnation):
 class Transition(LenientWire):
     Status: str = ""
     StartTime: str = ""
+    ReasonCode: str = ""
+    ReasonMessage: str = ""
 
 
 class RestartError(LenientWire):
@@ -108,7 +110,11 @@ class JobItem(LenientWire):
     GmtStoppedTime: str = ""
     GmtFinishTime: str = ""
     ResourceId: str = ""
-    UseOversoldResource: bool = False
+    ResourceName: str = ""
+    ResourceQuotaName: str = ""
+    RequestGPU: str = ""
+    NodeNames: Annotated[list[str], Sparse] = []
+    UseOversoldResource: bool | None = None
     EnablePreemptibleJob: bool = False
     JobSpecs: Annotated[list[Spec], Sparse] = []
     Pods: Annotated[list[PodItem], Sparse] = []
@@ -125,9 +131,15 @@ class JobPage(Page):
     Jobs: Annotated[list[JobItem], Sparse] = []
 
 
+class Containers(LenientWire):
+    MainContainer: str = ""
+    SidecarContainers: Annotated[list[str], Sparse] = []
+
+
 # These three are strict: a garbled list must not pass for silence, or for a clean check.
 class LogLines(Wire):
     Logs: Annotated[list[str], Sparse] = []
+    ContainerInfo: Annotated[Containers | None, BeforeValidator(lambda info: info or None)] = None
 
 
 class EventLines(Wire):
@@ -148,7 +160,9 @@ class SanityResults(Wire):
 
 
 class Sample(LenientWire):
-    Value: float | None = None
+    # Milliseconds since the epoch.
+    Time: Annotated[float, Field(ge=0, lt=10**14)] = 0
+    Value: Annotated[float, Field(lt=10**9)] | None = None
 
 
 class Series(LenientWire):

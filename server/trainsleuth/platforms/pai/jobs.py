@@ -1,39 +1,21 @@
 """Translates PAI-DLC's job object."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from urllib.parse import quote, urlencode
 
 from pydantic import ValidationError
 
-from trainsleuth.model.job import Job, Links, Phase, Pod, Resources, Role, StatusChange
+from trainsleuth.model.job import Job, Links, Pod, Resources, Role, StatusChange
 from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem, ReasonDocument, Spec
+from trainsleuth.platforms.pai.lifecycle import PHASES, PLACED, earliest, finished_at, first_in
 from trainsleuth.platforms.pai.pods import translate_pods
 from trainsleuth.platforms.pai.restarts import translate_restarts
 from trainsleuth.platforms.pai.values import moment, resources
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.redaction import redact_data
 
-PHASES: dict[str, Phase] = {
-    "Creating": "queued",
-    "Queuing": "queued",
-    "Bidding": "starting",
-    "Dequeued": "starting",
-    "WaitingConfig": "starting",
-    "EnvPreparing": "starting",
-    "SanityChecking": "starting",
-    "Running": "running",
-    "Restarting": "running",
-    "Stopping": "stopped",
-    "Stopped": "stopped",
-    "SucceededReserving": "succeeded",
-    "Succeeded": "succeeded",
-    "FailedReserving": "failed",
-    "Failed": "failed",
-}
-# Only a job that was given its resources reaches these. One that is bidding still waits for them.
-_HOLDS_RESOURCES = {"Dequeued", "EnvPreparing", "SanityChecking", "Running", "Restarting"}
 _STATED_CAUSES = {
     "ResourceAllocateFailed": "resource.capacity",
     "JobEvicted": "resource.evicted",
@@ -69,19 +51,19 @@ def translate_job(item: JobItem, target: ResolvedTarget, instances: Mapping[str,
         reason_message=_reason_text(reason) or item.ReasonMessage or None,
         stated_cause=_STATED_CAUSES.get(item.ReasonCode),
         created_at=moment(item.GmtCreateTime),
-        running_at=moment(item.GmtRunningTime) or _earliest(step.time for step in history if step.status == "Running"),
+        running_at=moment(item.GmtRunningTime) or first_in(item, "Running"),
         history=history,
         pool_id=item.ResourceId or None,
         has_quota=item.ResourceId.startswith("quota"),
-        preemptible=_preemptible(item),
+        preemptible=is_preemptible(item),
         sanity_check_enabled=item.Settings.EnableSanityCheck,
-        roles=[_role(spec, instances.get(spec.EcsSpec)) for spec in item.JobSpecs],
+        roles=[translate_role(spec, instances.get(spec.EcsSpec)) for spec in item.JobSpecs],
         pods=translate_pods(item, reason),
         restarts=translate_restarts(item),
         links=_links(item.JobId, target.region, workspace),
     )
     job.scheduled_at = _scheduled_at(job, item)
-    job.finished_at = _finished_at(job, item)
+    job.finished_at = finished_at(item)
     return job
 
 
@@ -101,8 +83,8 @@ def _reason_text(reason: ReasonDocument) -> str:
     return f"{reason.overview} ({reasons})" if reason.overview and reasons else reason.overview or reasons
 
 
-def _preemptible(item: JobItem) -> bool:
-    return (
+def is_preemptible(item: JobItem) -> bool:
+    return bool(
         item.EnablePreemptibleJob
         or item.UseOversoldResource
         or item.Settings.OversoldType in _ON_IDLE_RESOURCES
@@ -121,7 +103,7 @@ def requested(spec: Spec) -> Resources | None:
     return amounts
 
 
-def _role(spec: Spec, instance: EcsSpecItem | None) -> Role:
+def translate_role(spec: Spec, instance: EcsSpecItem | None) -> Role:
     instance = instance or EcsSpecItem()
     return Role(
         name=spec.Type.lower(),
@@ -135,29 +117,16 @@ def _role(spec: Spec, instance: EcsSpecItem | None) -> Role:
 
 
 def _scheduled_at(job: Job, item: JobItem) -> datetime | None:
-    if stated := _earliest(step.time for step in job.history if step.status in _HOLDS_RESOURCES):
+    if stated := first_in(item, *PLACED):
         return stated
     pods: list[Pod] = [incarnation for pod in job.pods for incarnation in (*pod.earlier, pod)]
-    if started := _earliest([job.running_at, *(pod.started_at for pod in pods)]):
+    if started := earliest([job.running_at, *(pod.started_at for pod in pods)]):
         return started
     placed = [pod for pod in pods if pod.node]
     # A job is submitted before it queues, so that time only dates what something else has proved.
-    if job.status in _HOLDS_RESOURCES or job.phase == "succeeded" or (placed and job.phase != "queued"):
-        return _earliest(pod.created_at for pod in placed or pods) or moment(item.GmtSubmittedTime) or job.created_at
+    if job.status in PLACED or job.phase == "succeeded" or (placed and job.phase != "queued"):
+        return earliest(pod.created_at for pod in placed or pods) or moment(item.GmtSubmittedTime) or job.created_at
     return None
-
-
-def _finished_at(job: Job, item: JobItem) -> datetime | None:
-    own = {"succeeded": item.GmtSuccessedTime, "failed": item.GmtFailedTime, "stopped": item.GmtStoppedTime}
-    if job.phase not in own:
-        return None
-    # The outcome's own time comes first: a job that is retained after its end finishes later.
-    stated = moment(own[job.phase]) or moment(item.GmtFinishTime)
-    return stated or _earliest(step.time for step in job.history if step.phase == job.phase)
-
-
-def _earliest(times: Iterable[datetime | None]) -> datetime | None:
-    return min(filter(None, times), default=None)
 
 
 def _links(job_id: str, region: str | None, workspace: str | None) -> Links:

@@ -13,15 +13,17 @@ from trainsleuth.platforms.pai.account import checked_region, find_account
 from trainsleuth.platforms.pai.dialect import PaiDialect
 from trainsleuth.platforms.pai.platform import PaiPlatform
 from trainsleuth.platforms.pai.profiles import CONFIG_FILE
+from trainsleuth.platforms.pai.values import JOB_ID, is_id
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.wire import echo, unwrap
+from trainsleuth.redaction import redact
 
-_JOB_ID = r"dlc[a-z0-9-]{3,60}"
+_NAME_CHARS = 256
 
 
 def has_form(job_id: str | None) -> bool:
     text = unwrap(job_id).lower()
-    return "console.aliyun.com" in text or re.fullmatch(_JOB_ID, text) is not None
+    return "console.aliyun.com" in text or is_id(text)
 
 
 def is_configured() -> bool:
@@ -34,14 +36,14 @@ def is_recorded(job_id: str, recording: Recording) -> bool:
 
 
 def parse_target(target: Target) -> Target:
-    """Reduces `job_id` to an id. A console URL also supplies the region and workspace that were not given."""
+    """Reduces `job_id` to an id or a display name. A console URL also supplies a missing region and workspace."""
     text, region, workspace = (unwrap(value) for value in (target.job_id, target.region, target.workspace))
-    job_id = text.lower()
-    if "/" in text and (in_url := re.search(rf"(?:/|[?&]jobId=)({_JOB_ID})(?![\w-])", url := unquote(text))):
+    job_id = text.lower() if is_id(text.lower()) else text
+    if "/" in text and (in_url := re.search(rf"(?:/|[?&]jobId=)({JOB_ID})(?![\w-])", url := unquote(text))):
         job_id = in_url[1]
         region = region or _url_parameter(url, "regionId")
         workspace = workspace or _url_parameter(url, "workspaceId")
-    if job_id and not re.fullmatch(_JOB_ID, job_id):
+    if "/" in job_id or "\n" in job_id or len(job_id) > _NAME_CHARS or redact(job_id) != job_id:
         raise TrainsleuthError("bad_job_id", value=echo(text))
     if workspace and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workspace):
         raise TrainsleuthError("bad_workspace", value=echo(workspace))
@@ -56,7 +58,9 @@ def _url_parameter(url: str, name: str) -> str:
 
 async def open_live(target: Target, now: datetime, recorder: Recorder | None) -> PaiPlatform:
     account = await find_account(target.profile, target.region)
-    resolved = ResolvedTarget(platform="pai", job_id=target.job_id, region=account.region, workspace=target.workspace)
+    resolved = ResolvedTarget(
+        platform="pai", job_id=target.job_id, region=account.region, workspace=target.workspace, user=target.user
+    )
     if recorder:
         recorder.begin(resolved, now)
     return PaiPlatform(Gate(PaiDialect(resolved), account, recorder), resolved, now, account)

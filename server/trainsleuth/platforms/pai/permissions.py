@@ -11,7 +11,7 @@ from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.account import PaiAccount
 from trainsleuth.platforms.pai.dlc_wire import JobItem, PodItem
-from trainsleuth.platforms.pai.values import stamp
+from trainsleuth.platforms.pai.values import is_id, stamp
 from trainsleuth.platforms.pai.windows import listing_arguments
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import Route, W, Wire
@@ -73,8 +73,12 @@ async def check_setup(gate: Gate, target: ResolvedTarget, account: PaiAccount | 
     if (error := prober.errors[routes.LIST_JOBS]) and error.kind in _FATAL:
         setup.problem = error.phrase
         return setup
-    job_id = target.job_id or (listed.Jobs[0].JobId if listed and listed.Jobs else None)
-    await asyncio.gather(prober.call(routes.ECS_SPECS, PageNumber=1, PageSize=1), _probe_job(prober, job_id, now))
+    job_id = target.job_id if is_id(target.job_id) else listed.Jobs[0].JobId if listed and listed.Jobs else None
+    await asyncio.gather(
+        prober.call(routes.ECS_SPECS, PageNumber=1, PageSize=1),
+        prober.call(routes.LIST_QUOTAS, PageNumber=1, PageSize=1),
+        _probe_job(prober, job_id, now),
+    )
     setup.permissions = [prober.permission(route) for route in routes.ROUTES]
     return setup
 

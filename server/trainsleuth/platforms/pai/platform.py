@@ -1,30 +1,38 @@
 """PAI behind the `Platform` protocol."""
 
-from datetime import datetime, timedelta
-from statistics import fmean
+import asyncio
+import re
+from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.job import Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Events, PodLog, PodUtilisation, SanityCheck
+from trainsleuth.model.usage import UsageQuery, Workloads
 from trainsleuth.platforms.base import Platform
+from trainsleuth.platforms.choosing import choose_job
 from trainsleuth.platforms.gate import Gate, malformed
 from trainsleuth.platforms.pai import permissions, routes
 from trainsleuth.platforms.pai.account import PaiAccount
-from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem
 from trainsleuth.platforms.pai.events import read_events
-from trainsleuth.platforms.pai.jobs import PHASES, requested, translate_job
-from trainsleuth.platforms.pai.paging import PAGE_SIZE, read_pages
+from trainsleuth.platforms.pai.instances import read_instances
+from trainsleuth.platforms.pai.jobs import translate_job
+from trainsleuth.platforms.pai.metrics import read_utilisation
 from trainsleuth.platforms.pai.quotas import read_queue_facts
 from trainsleuth.platforms.pai.scheduler import PASSED
-from trainsleuth.platforms.pai.tail import Stream
-from trainsleuth.platforms.pai.values import moment, stamp
-from trainsleuth.platforms.pai.windows import MARGIN, lifetime, listing_arguments
+from trainsleuth.platforms.pai.searching import search_jobs
+from trainsleuth.platforms.pai.tail import Stream, Window
+from trainsleuth.platforms.pai.usage import read_workloads
+from trainsleuth.platforms.pai.values import is_id, moment, stamp
+from trainsleuth.platforms.pai.windows import MARGIN, lifetime, narrowed
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import echo
 
-_STATUSES = {status.lower(): status for status in PHASES} | {"queued": "Queuing"}
+# Anything else that begins with "dlc" can as well be a display name, such as "dlc-test".
+_SURELY_AN_ID = re.compile(r"dlc[a-z0-9]{13}|dlc-?[0-9]{14}-.+")
+# Translating this many pods takes long enough to hold up a server's other calls.
+_MANY_PODS = 500
 
 
 class PaiPlatform(Platform):
@@ -38,30 +46,26 @@ class PaiPlatform(Platform):
         await self._gate.close()
 
     async def job(self, job_id: str | None = None) -> Job:
-        if self._target.job_id is None:
-            raise TrainsleuthError("no_job_id")
-        item = await self._gate.get(routes.GET_JOB, JobId=self._target.job_id, NeedDetail="true")
-        if not item.JobId and not item.Status:
-            raise malformed(routes.GET_JOB)
-        item.JobId = self._target.job_id
-        return translate_job(item, self._target, await self._instances([item]))
+        if job_id:
+            return await self._read_job(job_id)
+        named = self._target.job_id
+        if not named or not is_id(named):
+            return await self._chosen_job()
+        try:
+            return await self._read_job(named)
+        except TrainsleuthError as refusal:
+            if _SURELY_AN_ID.fullmatch(named) or refusal.kind not in ("job_not_found", "request_rejected"):
+                raise
+            try:
+                return await self._chosen_job()
+            except TrainsleuthError as error:
+                raise error if error.kind == "ambiguous_name" else refusal from None
 
     async def list_jobs(self, wanted: JobFilter, limit: int) -> JobList:
-        status = (wanted.status or "").strip().lower()
-        if status and status not in _STATUSES:
-            raise TrainsleuthError("bad_status", value=echo(wanted.status or ""), choices=", ".join(PHASES))
-        listing = await read_pages(
-            self._gate,
-            routes.LIST_JOBS,
-            lambda page: {item.JobId: item for item in page.Jobs if item.JobId},
-            max(limit, 1),
-            Status=_STATUSES.get(status),
-            **listing_arguments(self._target, self.now),
-        )
-        instances = await self._instances(listing.items)
-        return JobList(
-            jobs=[translate_job(item, self._target, instances) for item in listing.items], total=listing.total
-        )
+        return await search_jobs(self._gate, self._target, self.now, wanted, limit)
+
+    async def workloads(self, query: UsageQuery) -> Workloads:
+        return await read_workloads(self._gate, self._target, self.now, query)
 
     async def job_events(self, job: Job, limit: int) -> Events:
         stream = Stream(self._gate, routes.JOB_EVENTS, {"JobId": job.id})
@@ -72,7 +76,16 @@ class PaiPlatform(Platform):
         return await read_events(stream, lifetime(job, pod, self.now), limit, pod.created_at or job.created_at, pod.id)
 
     async def pod_log(self, job: Job, pod: Pod, limit: int, period: Period | None = None) -> PodLog:
-        tail = await Stream(self._gate, routes.POD_LOGS, _pod_ids(job, pod)).tail(lifetime(job, pod, self.now), limit)
+        window: Window | None = lifetime(job, pod, self.now)
+        if window and not pod.uid and any(pod is earlier for current in job.pods for earlier in current.earlier):
+            # Without a uid, only its times tell it from the pod that replaced it.
+            window = narrowed(window, Period(since=pod.created_at, until=pod.finished_at))
+        if (window := window and narrowed(window, period or Period())) is None:
+            return PodLog(pod=pod.id)
+        if pod.container:
+            await self._check_container(job, pod, window)
+        stream = Stream(self._gate, routes.POD_LOGS, _pod_ids(job, pod) | {"Containers": pod.container})
+        tail = await stream.tail(window, limit)
         lines = [line.removesuffix("\n") for line in tail.lines]
         return PodLog(pod=pod.id, lines=lines, truncated=tail.truncated, reaches_end=tail.reaches_end)
 
@@ -97,14 +110,7 @@ class PaiPlatform(Platform):
         return sorted(checks, key=lambda check: (check.number or 0, check.started_at or self.now))
 
     async def utilisation(self, job: Job) -> list[PodUtilisation]:
-        end = job.finished_at or self.now
-        start = end - timedelta(hours=1)
-        if job.running_at and start < job.running_at < end:
-            start = job.running_at
-        gpu = await self._means(job, "GpuCoreUsage", start, end)
-        memory = await self._means(job, "GpuMemoryUsage", start, end)
-        pods = [pod.id for pod in job.pods if pod.node_rank is not None] or sorted(gpu | memory)
-        return [PodUtilisation(pod=pod, gpu=gpu.get(pod), gpu_memory=memory.get(pod)) for pod in pods]
+        return await read_utilisation(self._gate, job, self.now)
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self._gate, job)
@@ -112,35 +118,33 @@ class PaiPlatform(Platform):
     async def check_setup(self) -> Setup:
         return await permissions.check_setup(self._gate, self._target, self._account, self.now)
 
-    async def _means(self, job: Job, metric: str, start: datetime, end: datetime) -> dict[str, float]:
-        reply = await self._gate.get(
-            routes.JOB_METRICS,
-            JobId=job.id,
-            MetricType=metric,
-            TimeStep="5m",
-            StartTime=stamp(start),
-            EndTime=stamp(end),
-        )
-        return {
-            series.PodId: fmean(values)
-            for series in reply.PodMetrics
-            if (values := [sample.Value for sample in series.Metrics if sample.Value is not None])
-        }
+    async def _read_job(self, job_id: str) -> Job:
+        item = await self._gate.get(routes.GET_JOB, JobId=job_id, NeedDetail="true")
+        if not item.JobId and not item.Status:
+            raise malformed(routes.GET_JOB)
+        item.JobId = job_id
+        instances = await read_instances(self._gate, [item])
+        if len(item.Pods) > _MANY_PODS:
+            return await asyncio.to_thread(translate_job, item, self._target, instances)
+        return translate_job(item, self._target, instances)
 
-    async def _instances(self, items: list[JobItem]) -> dict[str, EcsSpecItem]:
-        """The instance types whose size the jobs do not state. When the call fails, those sizes stay unknown."""
-        types = sorted(
-            {spec.EcsSpec for item in items for spec in item.JobSpecs if spec.EcsSpec and not requested(spec)}
-        )
-        if not types:
-            return {}
-        try:
-            page = await self._gate.get(
-                routes.ECS_SPECS, InstanceTypes=",".join(types), PageNumber=1, PageSize=PAGE_SIZE
-            )
-        except TrainsleuthError:
-            return {}
-        return {spec.InstanceType: spec for spec in page.EcsSpecs if spec.InstanceType}
+    async def _chosen_job(self) -> Job:
+        name, user = self._target.job_id, self._target.user
+        job = await self._read_job(await self._gate.learn("job", lambda: choose_job(self, name, user)))
+        job.chosen_by = "name" if name else "newest"
+        return job
+
+    async def _check_container(self, job: Job, pod: Pod, window: Window) -> None:
+        """Only a reply for its log names a pod's containers, and a wrong name must not pass for an empty log."""
+        times = {"StartTime": stamp(window.start), "EndTime": stamp(window.end)}
+        info = (await self._gate.get(routes.POD_LOGS, MaxLines=1, **_pod_ids(job, pod), **times)).ContainerInfo
+        if (
+            info
+            and info.MainContainer
+            and pod.container not in (names := [info.MainContainer, *info.SidecarContainers])
+        ):
+            choices = echo(", ".join(names), 300)
+            raise TrainsleuthError("unknown_container", name=echo(pod.container or ""), pod=pod.id, choices=choices)
 
 
 def _pod_ids(job: Job, pod: Pod) -> dict[str, str | None]:

@@ -14,6 +14,7 @@ _PHASES: dict[str, PodPhase] = {
     "Succeeded": "succeeded",
     "Failed": "failed",
 }
+_NAMED = re.compile(r"-([a-z]+)-([0-9]{1,7})$")
 _LEADERS = ("master", "chief", "head")
 _HELPERS = ("aimaster", "ps", "evaluator", "graphlearn", "launcher", "submitter")
 
@@ -54,9 +55,14 @@ def translate_pods(item: JobItem, reason: ReasonDocument) -> list[Pod]:
     return pods
 
 
+def role_in_id(pod_id: str) -> str | None:
+    named = _NAMED.search(pod_id.lower())
+    return named[1] if named else None
+
+
 def _seat(pod: PodItem) -> _Seat:
     # The id outranks `Type`, which can say Worker for the worker that was made master.
-    named = re.search(r"-([a-z]+)-([0-9]{1,7})$", pod.PodId.lower())
+    named = _NAMED.search(pod.PodId.lower())
     role, number = (named[1], int(named[2])) if named else (pod.Type.lower(), 0)
     return _Seat(role in _HELPERS, role not in _LEADERS, role, number)
 

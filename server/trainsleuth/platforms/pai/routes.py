@@ -24,18 +24,20 @@ _POD = _JOB + "/pods/{PodId}"
 _QUOTA = "/api/v1/quotas/{QuotaId}"
 _WINDOW = ("StartTime", "EndTime")
 _PAGE = ("PageNumber", "PageSize")
+_JOB_FILTERS = ("WorkspaceId", "Status", "DisplayName", "ShowOwn", "FromAllWorkspaces", "UserIdForFilter", "Username")
 
-LIST_JOBS = Route(
-    "dlc", "ListJobs", "/api/v1/jobs", dlc.JobPage, ("WorkspaceId", "Status", "SortBy", "Order", *_WINDOW, *_PAGE)
-)
+LIST_JOBS = Route("dlc", "ListJobs", "/api/v1/jobs", dlc.JobPage, (*_JOB_FILTERS, "SortBy", "Order", *_WINDOW, *_PAGE))
 GET_JOB = Route("dlc", "GetJob", _JOB, dlc.JobItem, ("NeedDetail",))
 JOB_EVENTS = Route("dlc", "GetJobEvents", _JOB + "/events", dlc.EventLines, ("MaxEventsNum", *_WINDOW))
 POD_EVENTS = Route("dlc", "GetPodEvents", _POD + "/events", dlc.EventLines, ("PodUid", "MaxEventsNum", *_WINDOW))
-POD_LOGS = Route("dlc", "GetPodLogs", _POD + "/logs", dlc.LogLines, ("PodUid", "MaxLines", *_WINDOW))
+POD_LOGS = Route("dlc", "GetPodLogs", _POD + "/logs", dlc.LogLines, ("PodUid", "Containers", "MaxLines", *_WINDOW))
 SANITY_CHECKS = Route("dlc", "ListJobSanityCheckResults", _JOB + "/sanitycheckresults", dlc.SanityResults)
 JOB_METRICS = Route("dlc", "GetJobMetrics", _JOB + "/metrics", dlc.JobMetrics, ("MetricType", "TimeStep", *_WINDOW))
 ECS_SPECS = Route("dlc", "ListEcsSpecs", "/api/v1/ecsspecs", dlc.EcsSpecPage, ("InstanceTypes", *_PAGE))
 
+LIST_QUOTAS = Route(
+    "studio", "ListQuotas", "/api/v1/quotas/", studio.QuotaPage, ("ResourceType", "WorkspaceIds", *_PAGE)
+)
 GET_QUOTA = Route("studio", "GetQuota", _QUOTA, studio.QuotaItem, ("Verbose",))
 WORKLOADS = Route(
     "studio",
@@ -57,6 +59,7 @@ ROUTES: tuple[Route[Wire], ...] = (
     SANITY_CHECKS,
     JOB_METRICS,
     ECS_SPECS,
+    LIST_QUOTAS,
     GET_QUOTA,
     WORKLOADS,
     USER_USAGES,

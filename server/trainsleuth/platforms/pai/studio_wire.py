@@ -47,8 +47,29 @@ class QuotaItem(LenientWire):
     QuotaDetails: QuotaAmounts = Field(default_factory=QuotaAmounts)
 
 
+class ListedQuota(LenientWire):
+    QuotaId: str = ""
+    QuotaName: str = ""
+
+
+class QuotaPage(Page):
+    Quotas: Annotated[list[ListedQuota], Sparse] = []
+
+
 class Workload(LenientWire):
     WorkloadId: str = ""
+    WorkloadName: str = ""
+    WorkloadType: str = ""
+    WorkloadStatus: str = ""
+    # Its place in the queue, such as Enqueued.
+    Status: str = ""
+    QuotaId: str = ""
+    WorkspaceId: str = ""
+    UserId: str = ""
+    UserName: str = ""
+    UseOversoldResource: bool = False
+    GmtCreatedTime: str = ""
+    GmtDequeuedTime: str = ""
     Position: int | None = None
     Resource: Amount | None = None
     Code: str = ""

@@ -74,8 +74,8 @@ class Stream:
 
         async def probe() -> str:
             try:
-                # A second earlier, so that a replay does not take this for a reading of the stream.
-                few = await self.read(window.start - timedelta(seconds=1), window.end, count)
+                # A second later, so that a replay does not take this for a reading of the stream.
+                few = await self.read(window.start, window.end + timedelta(seconds=1), count)
             except TrainsleuthError:
                 return "unknown"
             if few == page[:count]:

@@ -1,14 +1,22 @@
-"""Times and quantities as PAI writes them. What cannot be read is None."""
+"""Ids, times and quantities as PAI writes them. What cannot be read is None."""
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from trainsleuth.model.job import Resources
+
+JOB_ID = r"dlc[a-z0-9-]{3,60}"
 
 _GIB = 2**30
 _MULTIPLES = {"": 1, "m": 1e-3, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15} | {
     unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi"), start=1)
 }
+
+
+def is_id(text: str | None) -> bool:
+    """Some display names have this form too."""
+    return re.fullmatch(JOB_ID, text or "") is not None
 
 
 def stamp(time: datetime) -> str:
@@ -17,7 +25,9 @@ def stamp(time: datetime) -> str:
 
 def moment(text: str) -> datetime | None:
     """ISO 8601, in UTC unless it says otherwise, or seconds or milliseconds since the epoch."""
-    if re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
+    if not text:
+        return None
+    if text.isdecimal() and re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
         return datetime.fromtimestamp(int(text[:10]), UTC)
     try:
         time = datetime.fromisoformat(text)
@@ -36,6 +46,7 @@ def resources(gpu: str, cpu: str, memory: str) -> Resources:
     return Resources(gpu=_quantity(gpu), cpu=_quantity(cpu), memory_gib=in_gib)
 
 
+@lru_cache(maxsize=1024)
 def _quantity(text: str) -> float | None:
     found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([A-Za-z]{0,2}?)B?", text.strip())
     return float(found[1]) * _MULTIPLES[found[2]] if found and found[2] in _MULTIPLES else None

@@ -5,7 +5,7 @@ They come from the job and the call's clock alone, so that a replay asks exactly
 
 from datetime import UTC, datetime, timedelta
 
-from trainsleuth.model.job import Job, Pod
+from trainsleuth.model.job import Job, Period, Pod
 from trainsleuth.platforms.pai.tail import Window
 from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.recording import ResolvedTarget
@@ -24,6 +24,12 @@ def lifetime(job: Job, pod: Pod | None, now: datetime) -> Window:
     # A job that is stopping, or retained after its end, still has pods that can write.
     end = now if job.status == "Stopping" or job.status.endswith("Reserving") else last
     return Window(start, max(end, latest, start + MARGIN) + MARGIN, max(latest, start + MARGIN))
+
+
+def narrowed(window: Window, period: Period) -> Window | None:
+    """None when they have no time in common."""
+    start, end = max(window.start, period.since or window.start), min(window.end, period.until or window.end)
+    return Window(start, end, max(start, min(window.latest, end))) if start <= end else None
 
 
 def listing_arguments(target: ResolvedTarget, now: datetime) -> dict[str, str | None]:
