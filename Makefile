@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins regenerate benchmark
+.PHONY: demo test lint pins regenerate benchmark conformance
 
 demo: .venv/installed
 	@$(BIN)/trainsleuth demo
@@ -17,6 +17,9 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/log_speed.py
+
+conformance: .venv/installed
+	sh scripts/check-conformance.sh
 
 regenerate: .venv/installed
 	$(BIN)/python -m scripts.regenerate

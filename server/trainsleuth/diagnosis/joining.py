@@ -16,9 +16,11 @@ _WORD = re.compile(r"[a-z0-9]+")
 def ranks_by_gpus(job: Job) -> dict[str, range]:
     """Each training pod's ranks if it runs one for each GPU. Empty where a pod's GPUs are not known."""
     gpus = {role.name.lower(): role.per_pod.gpu for role in job.roles}
+    # A platform can give one specification for the master and the workers.
+    common = sizes.pop() if len(sizes := {role.per_pod.gpu for role in job.roles if role.pods}) == 1 else None
     ranks, first = {}, 0
     for pod in sorted((pod for pod in job.pods if pod.node_rank is not None), key=lambda pod: pod.node_rank or 0):
-        if not (size := int(gpus.get(pod.role.lower()) or 0)):
+        if not (size := int(gpus.get(pod.role.lower(), common) or 0)):
             return {}
         ranks[pod.id], first = range(first, first + size), first + size
     return ranks

@@ -22,7 +22,7 @@ _BY_PHASE: dict[Phase, Scenario] = {
     "failing": "failure",
 }
 # Each adds its findings to a verdict, and sees those of the ones before it.
-_REVIEWS = (attempts.review, culprit.review, recovery.review, first_run.review)
+_REVIEWS = (first_run.review, attempts.review, culprit.review, recovery.review)
 
 
 def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = False) -> Assessment:

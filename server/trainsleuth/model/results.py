@@ -10,7 +10,7 @@ from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Links, Phase, Restarts, Role, Supply
 from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Event, SanityCheck
-from trainsleuth.model.verdict import QueueFindings
+from trainsleuth.model.verdict import Evidence, QueueFindings
 
 
 class Result(Model):
@@ -97,6 +97,7 @@ class QuotaResult(Result):
     cause: str
     summary: Phrase
     queue: QueueFindings
+    evidence: list[Evidence]
     gaps: list[Gap]
 
 

@@ -92,7 +92,8 @@ async def sanity_check_results(platform: Platform) -> SanityResult:
 async def quota_diagnosis(platform: Platform, matcher: Matcher) -> QuotaResult:
     verdict = await diagnose_job(platform, matcher=matcher, scenario="queue")
     shared = {name: getattr(verdict, name) for name in ("job_id", "status", "cause", "summary", "queue", "notes")}
-    return QuotaResult(**shared, gaps=verdict.coverage.gaps)
+    evidence = [item.model_copy(update={"open": None}) for item in verdict.evidence]
+    return QuotaResult(**shared, evidence=evidence, gaps=verdict.coverage.gaps)
 
 
 async def check_setup(target: Target, defaults: Target | None = None, replay: Sequence[Recording] = ()) -> SetupResult:
