@@ -4,7 +4,6 @@ torchrun restarts its workers without a word, and several nodes can share one fi
 is no boundary. What follows such a line is held back until the log shows which attempt it belongs to.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -13,7 +12,7 @@ from trainsleuth.logs.findings import STEPS_TO_SURVIVE, FindingSet
 from trainsleuth.logs.lines import Speaker, parse_stamp
 from trainsleuth.logs.training import TrainingRecord
 
-_KEPT_ATTEMPTS = 8
+_KEPT_ATTEMPTS = 11
 _KEPT_EXITS = 20_000
 
 
@@ -28,7 +27,7 @@ class _Open:
 class AttemptLog:
     def __init__(self) -> None:
         self.count = 1
-        self._closed: deque[Attempt] = deque(maxlen=_KEPT_ATTEMPTS)
+        self._closed: list[Attempt] = []
         self._open = _Open()
         self._previous: _Open | None = None
         self._held = FindingSet()
@@ -98,6 +97,9 @@ class AttemptLog:
 
     def begin_next(self, end: Position | None = None, *, revocable: bool = False) -> None:
         self._closed.append(self._seal(self._failed_at or end or Position()))
+        if len(self._closed) > _KEPT_ATTEMPTS:
+            # The first attempt's error often explains all that followed.
+            del self._closed[1]
         self.count += 1
         self._previous = self._open if revocable else None
         self._open = _Open(findings=self._held)

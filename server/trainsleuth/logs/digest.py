@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from trainsleuth.catalog.signature import Role
+from trainsleuth.logs.dumps import FlightRecord, Stack, StackKey
 from trainsleuth.logs.lines import Speaker
 
 # Linux's numbers, whatever system reads the log.
@@ -154,6 +155,8 @@ class Attempt:
     series: list[Series] = field(default_factory=list)
     divergences: list[Divergence] = field(default_factory=list)
     collectives: dict[int, Collective] = field(default_factory=dict)
+    # The latest stack dump of each process.
+    stacks: dict[StackKey, Stack] = field(default_factory=dict)
     resumed: Checkpoint | None = None
     finished: Position | None = None
     # The last line that reports a success of any kind.
@@ -189,30 +192,31 @@ class Source:
 @dataclass(slots=True)
 class Digest:
     source: Source
-    # The last few, oldest first; never empty. `attempt_count` counts them all.
+    # The first and the last few, oldest first; never empty. `attempt_count` counts them all.
     attempts: list[Attempt]
-    attempt_count: int
+    attempt_count: int = 1
     # The global rank of local rank 0.
-    rank_offset: int | None
-    has_launcher: bool
-    has_torchrun: bool
+    rank_offset: int | None = None
+    has_launcher: bool = False
+    has_torchrun: bool = False
     # A launcher in it starts the ranks, so Slurm's task is that launcher and no rank.
-    spawns_ranks: bool
+    spawns_ranks: bool = False
     # torchrun's table was read to its last entry.
-    has_root_cause: bool
+    has_root_cause: bool = False
     # Several nodes' launchers wrote to it, so a local rank does not name one process.
-    merges_nodes: bool
-    is_system_log: bool
-    checkpoint: Checkpoint | None
-    unfinished_checkpoint: Checkpoint | None
-    activity: Activity | None
-    activity_quote: Quote | None
+    merges_nodes: bool = False
+    is_system_log: bool = False
+    checkpoint: Checkpoint | None = None
+    unfinished_checkpoint: Checkpoint | None = None
+    activity: Activity | None = None
+    activity_quote: Quote | None = None
     # The last lines that nothing recognised.
-    tail: list[Quote]
+    tail: list[Quote] = field(default_factory=list)
     # The stamp of the very last line, if it has one.
-    last_stamp: str | None
+    last_stamp: str | None = None
     # It holds only stack or Flight Recorder dumps, and so is not a pod's log.
     is_dump: bool = False
+    flight: FlightRecord | None = None
 
     @property
     def latest(self) -> Attempt:
@@ -221,4 +225,4 @@ class Digest:
     @property
     def holds_program_output(self) -> bool:
         """A kernel's log can have a launcher's output pasted into it."""
-        return not self.is_system_log or self.has_launcher
+        return not self.is_dump and (not self.is_system_log or self.has_launcher)

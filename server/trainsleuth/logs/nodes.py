@@ -20,7 +20,7 @@ def split_by_node(digest: Digest) -> list[Digest]:
 
 
 def _shows_anything(attempt: Attempt) -> bool:
-    return bool(attempt.findings or attempt.exits or attempt.series or attempt.finished or attempt.resumed)
+    return any((attempt.findings, attempt.exits, attempt.series, attempt.finished, attempt.resumed, attempt.stacks))
 
 
 def _is_elsewhere(later: Attempt, earlier: Attempt) -> bool:

@@ -16,6 +16,7 @@ from trainsleuth.logs.milestones import MilestoneReader
 from trainsleuth.logs.nodes import split_by_node
 from trainsleuth.logs.progress import parse_progress
 from trainsleuth.logs.quoting import quote
+from trainsleuth.logs.stacks import StackReader
 from trainsleuth.logs.tracebacks import TracebackReader
 
 _TAIL_LINES = 20
@@ -32,8 +33,8 @@ _LAUNCHER_PID = re.compile(r"E\d{4} [\d:.]+ (\d+) ")
 _ENCODED = re.compile(r"\s*[A-Za-z0-9+/=]{16,}\s*$")
 
 # "continued": the lines after it matter too; "concluded": they no longer do.
-# "milestone": of its repeats only the latest does; "routine": none.
-Outcome = Literal["continued", "concluded", "noted", "milestone", "routine"]
+# "thread": a dumped thread's frames follow. "milestone": of its repeats only the latest does; "routine": none.
+Outcome = Literal["continued", "thread", "concluded", "noted", "milestone", "routine"]
 
 
 class LogReader:
@@ -43,6 +44,7 @@ class LogReader:
         self._attempts = AttemptLog()
         self._tracebacks = TracebackReader(matcher, self._attempts.add_finding)
         self._launcher = LauncherReader(self._add_exit)
+        self.stacks = StackReader(lambda: (self._attempts.current.stacks, self._steps))
         self._milestones = MilestoneReader()
         self._tail: deque[Quote] = deque(maxlen=_TAIL_LINES)
         self._line = self._steps = self._ordinary = self._skipped = 0
@@ -53,6 +55,10 @@ class LogReader:
 
     def read(self, line: Line, skipped: int) -> Outcome:
         """`skipped` counts the lines passed over so far."""
+        # A dump shows that the job stands still, so it does not count as the job's output.
+        if dumped := self.stacks.read(line):
+            self._has_begun, self._skipped = True, skipped
+            return dumped
         outcome = self._read(line, skipped)
         if not self._has_begun and line.body.strip(" -=*"):
             self._has_begun = True
@@ -85,6 +91,7 @@ class LogReader:
 
     def digests(self) -> list[Digest]:
         self._tracebacks.close_all()
+        self.stacks.close_all()
         self._attempts.current.resumed = self._milestones.resumed
         whole = Digest(
             source=self._source,
@@ -104,6 +111,7 @@ class LogReader:
             tail=list(self._tail),
             last_stamp=self._last_line_stamp,
         )
+        whole.is_dump = self.stacks.saw_little_else and not _shows_a_run(whole)
         return split_by_node(whole)
 
     def _position(self) -> Position:
@@ -206,6 +214,12 @@ class LogReader:
     def _begin_attempt(self, *, in_place: bool = False) -> None:
         self._attempts.begin_next(self._position(), revocable=in_place)
         self._launcher.begin_attempt(in_place=in_place)
+
+
+def _shows_a_run(digest: Digest) -> bool:
+    source, attempt = digest.source, digest.latest
+    is_a_pods_tail = source.node_rank is not None or source.starts_late
+    return is_a_pods_tail or digest.has_launcher or bool(attempt.findings or attempt.series)
 
 
 def _resolves(match: Match, line: Line, finding: Finding) -> bool:

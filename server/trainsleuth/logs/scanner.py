@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from trainsleuth.catalog.literals import BlockSearch, tuned_for
 from trainsleuth.catalog.matcher import Matcher
-from trainsleuth.logs import collectives, launchers, milestones, progress, tracebacks
+from trainsleuth.logs import collectives, launchers, milestones, progress, stacks, tracebacks
 from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.lines import LineParser
 from trainsleuth.logs.reader import LogReader, Outcome
@@ -33,6 +33,7 @@ _KINDS = 10_000
 _PODS_IN_ONE_LOG = 20_000
 
 _BREAK = re.compile(rb"[\r\n]")
+_INDENTED_LINES = re.compile(rb"\n?((?:  [^\n]{1,1000}\n){1,2000})")
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 _WORD_WITH_A_DIGIT = re.compile(rb"(?<!\w)[A-Za-z_]*0\w*")
 
@@ -54,7 +55,8 @@ def digest_log(source: Source, pieces: Iterable[str], matcher: Matcher) -> list[
 
 @lru_cache(maxsize=4)
 def _anchors(matcher: Matcher) -> frozenset[str]:
-    own = (anchor for part in (collectives, launchers, milestones, progress, tracebacks) for anchor in part.ANCHORS)
+    parts = (collectives, launchers, milestones, progress, stacks, tracebacks)
+    own = (anchor for part in parts for anchor in part.ANCHORS)
     return frozenset({*matcher.fault_anchors, *own})
 
 
@@ -112,6 +114,8 @@ class _Scanner:
         self._unsampled_bytes = 0
         self._kinds: dict[bytes, _Kind] = {}
         self._outcomes: set[Outcome] = set()
+        # Set when the last line began a dumped thread and had no prefix.
+        self._in_thread: LogReader | None = None
 
     def digests(self) -> list[Digest]:
         return [digest for reader in self._readers.values() or [self._reader(None)] for digest in reader.digests()]
@@ -146,7 +150,18 @@ class _Scanner:
             # A carriage return redraws a progress bar: it ends a line to read, but not a line to count.
             self._number += data[end : end + 1] == b"\n"
             position = end + 1
+            if self._in_thread:
+                position = self._read_frames(self._in_thread, data, position)
         return min(position, len(data))
+
+    def _read_frames(self, reader: LogReader, data: bytes, position: int) -> int:
+        """Thousands of ranks dump the same frames, so those are read a block at a time."""
+        self._in_thread = None
+        block = _INDENTED_LINES.match(data, position)
+        if block and reader.stacks.read_block(block[1], self._number + (block.start(1) > position)):
+            self._number += block[0].count(b"\n")
+            return block.end()
+        return position
 
     def _read_hit(self, data: bytes, position: int, start: int, kind: bytes) -> int:
         if kind not in self._kinds and len(self._kinds) < _LEAD_UPS:
@@ -178,10 +193,13 @@ class _Scanner:
 
     def _read_line(self, raw: str) -> None:
         for line in self._parser.parse(self._number, raw):
-            outcome = (self._readers.get(line.pod) or self._reader(line.pod)).read(line, self._skipped)
+            reader = self._readers.get(line.pod) or self._reader(line.pod)
+            outcome = reader.read(line, self._skipped)
             self._outcomes.add(outcome)
             if outcome == "continued":
                 self._following = _FOLLOWING_LINES
+            elif outcome == "thread":
+                self._following, self._in_thread = _FOLLOWING_LINES, reader if line.body == raw else None
             elif outcome == "concluded":
                 self._following = 0
 

@@ -1,6 +1,7 @@
 """Diagnoses log files and pasted text."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from trainsleuth import limits
@@ -8,11 +9,13 @@ from trainsleuth.catalog.matcher import Matcher, bundled_matcher
 from trainsleuth.catalog.signature import read_signatures
 from trainsleuth.diagnosis.files import diagnose_files
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.logs.digest import Digest, Source
+from trainsleuth.logs.digest import Attempt, Digest, Source
+from trainsleuth.logs.quoting import shape
 from trainsleuth.logs.scanner import digest_log
 from trainsleuth.model.verdict import Scenario, Verdict
 from trainsleuth.platforms.files.discovery import LogFile, find_logs, find_saved_objects
-from trainsleuth.platforms.files.reading import read_log
+from trainsleuth.platforms.files.dumps import UNUSABLE
+from trainsleuth.platforms.files.reading import digest_text, read_log
 from trainsleuth.platforms.files.sniffing import begins_with_objects, holds_objects
 
 
@@ -66,8 +69,12 @@ def read_logs(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[list[Digest], list[Digest]]:
     """The digests of the logs that hold something, and of the empty ones. What cannot be read joins `problems`."""
-    digests = digest_log(Source("text"), [text], matcher) if text and text.strip() else []
+    digests: list[Digest] = []
     empty: list[Digest] = []
+    try:
+        digests += digest_text(Source("text"), iter([text.lstrip("\ufeff")]), matcher) if text and text.strip() else []
+    except TrainsleuthError as error:
+        problems.append(error)
     for done, file in enumerate(files):
         on_progress(done, len(files))
         read, problem = read_log(file, matcher)
@@ -75,7 +82,31 @@ def read_logs(
         is_empty = problem is not None and problem.kind == "empty_file"
         # A pod that printed nothing is still one of the job's pods.
         empty += digest_log(file.source, [], matcher) if is_empty else []
+        if problem and problem.kind in UNUSABLE:
+            empty.append(_unusable_dump(file.source))
         # torchrun makes files for every rank, whether it prints or not.
         if problem and not (is_empty and file.source.local_rank is not None):
             problems.append(problem)
-    return digests, empty
+    # Files that are named like the dumps were meant to be dumps.
+    dump_names = {shape(digest.source.name) for digest in digests if digest.is_dump}
+    for digest in empty:
+        digest.is_dump = digest.is_dump or _is_named_like(digest, dump_names)
+    foreign = {each.source.name: each for each in digests if _is_named_like(each, dump_names) and _shows_nothing(each)}
+    problems += [TrainsleuthError("foreign_dump", path=name) for name in foreign]
+    empty += [_unusable_dump(digest.source) for digest in foreign.values()]
+    return [digest for digest in digests if digest.source.name not in foreign], empty
+
+
+def _unusable_dump(source: Source) -> Digest:
+    """It stands in for the file, so that its rank is not taken for one that wrote no dump."""
+    return Digest(replace(source, ends_early=True), [Attempt()], is_dump=True)
+
+
+def _is_named_like(digest: Digest, names: set[str]) -> bool:
+    return bool(names) and digest.source.local_rank is None and shape(digest.source.name) in names
+
+
+def _shows_nothing(digest: Digest) -> bool:
+    attempt = digest.latest
+    has_errors = any(finding.cause != "unknown" for finding in attempt.findings)
+    return not (digest.is_dump or digest.has_launcher or attempt.stacks or attempt.series or has_errors)

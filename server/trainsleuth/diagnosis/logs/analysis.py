@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs import speed
-from trainsleuth.diagnosis.logs.clues import Clue
+from trainsleuth.diagnosis.logs.clues import Clue, pod_of
 from trainsleuth.diagnosis.logs.comparison import distinctive_lines, fold_ranks
 from trainsleuth.diagnosis.logs.depth import pods_hiding_errors
+from trainsleuth.diagnosis.logs.dumps import DumpAnalysis, analyse_dumps
 from trainsleuth.diagnosis.logs.exits import join_exits
 from trainsleuth.diagnosis.logs.origins import divergence, explain_origin
 from trainsleuth.diagnosis.logs.precedence import established_origins, first_origin
@@ -36,6 +37,7 @@ class LogAnalysis:
     crashed: bool
     # Pods whose truncated log may hide the first error, the most promising first.
     pods_to_read_deeper: list[str]
+    dumps: DumpAnalysis | None
 
     @property
     def details(self) -> dict[str, object]:
@@ -45,10 +47,14 @@ class LogAnalysis:
             "distinctive_lines": self.distinctive_lines,
             "earlier_errors": self.earlier_errors,
             "progress": self.progress,
+            "stacks": self.dumps.findings if self.dumps else None,
         }
 
 
 def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> LogAnalysis:
+    newest_folder = max((digest.source.attempt or 0 for digest in digests), default=0)
+    dump_files = [each for each in digests if each.is_dump and each.source.attempt in (None, newest_folder)]
+    digests = [digest for digest in digests if not digest.is_dump]
     topology = Topology(digests)
     findings = sort_findings(digests, topology)
     current = findings.current
@@ -58,6 +64,9 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
     trend = speed.trend(current)
     conclusion = _conclude(clues, current, topology, all_read) or _without_errors(current, trend)
     conclusion.culprit = _located(conclusion.culprit, topology)
+    if dumps := analyse_dumps([*current, *dump_files], topology, all_read=all_pods_read):
+        dumps.conclusion.culprit = _located_by_dump(dumps.conclusion.culprit, dump_files, topology)
+        conclusion = dumps.weighed_against(conclusion)
     leading = speed.leading_series(current)
     speaker = leading[0] if leading else next((digest for digest in current if digest.activity_quote), None)
     unexplained = conclusion.basis == "symptom" or (conclusion.cause, conclusion.basis) == (
@@ -74,7 +83,9 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
         last_activity=cite(speaker.source.name, speaker.activity_quote) if speaker and speaker.activity_quote else None,
         crashed=any(digest.latest.exits for digest in current)
         or any(c.finding.strength == Strength.FATAL for c in clues),
-        pods_to_read_deeper=hiding,
+        pods_to_read_deeper=hiding
+        + [pod_of(each) for each in current if each.source.starts_late and each.latest.stacks],
+        dumps=dumps,
     )
 
 
@@ -109,6 +120,17 @@ def _located(culprit: Culprit | None, topology: Topology) -> Culprit | None:
         local_rank=culprit.local_rank,
     )
     return located if located != Culprit() else None
+
+
+def _located_by_dump(culprit: Culprit | None, dump_files: list[Digest], topology: Topology) -> Culprit | None:
+    """A dump's own file says where it was taken, if it is named for a pod or the platform has placed it."""
+    if culprit is None:
+        return None
+    placed = (each.source for each in dump_files if each.source.node_rank is not None)
+    pod = culprit.pod or next((each.pod for each in placed if each.rank == culprit.rank is not None), None)
+    if pod is None or pod in topology.pods:
+        return _located(culprit.model_copy(update={"pod": pod}), topology)
+    return culprit.model_copy(update={"pod": pod})
 
 
 def _earlier_errors(findings: Sorted, topology: Topology) -> list[EarlierError]:

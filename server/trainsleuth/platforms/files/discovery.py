@@ -17,14 +17,16 @@ STANDARD_INPUT = "-"
 # What lies beside the logs in an output folder: source code, documents and configuration quote error messages too.
 _NOT_A_LOG = re.compile(
     r"^\.|\.(?:pyc?|sh|md|rst|ipynb|ya?ml|toml|cfg|ini|env|pem|key|c|cc|cpp|cu|h|html|csv"
-    r"|pth?|bin|ckpt|safetensors|distcp|np[yz]|pkl|parquet|arrow|so|png|jpg|pdf)$",
+    r"|pth?|bin|ckpt|safetensors|distcp|np[yz]|parquet|arrow|so|png|jpg|pdf)$"
+    # A pickle is read only under the name of a Flight Recorder dump.
+    r"|^(?!.*(?:rank|trace|flight|nccl|dump).*\d).*\.pkl$",
     re.IGNORECASE,
 )
 _NOT_OBJECTS = re.compile(r"^\.|^(?!.*\.(?:ya?ml|json|txt)(?:\.gz)?$)", re.IGNORECASE)
 _TORCHRUN_FOLDER = re.compile(r"(?:(?P<above>.*)/)?attempt_(?P<attempt>\d{1,6})/(?P<local_rank>\d{1,4})/[^/]+")
 _SLURM_OUTPUT = re.compile(r"slurm-(\d{1,12})\.(?:out|err)")
 _RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local_)(?<!node_)rank[-_.]?(\d{1,7})", re.IGNORECASE)
-_LOG_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|gz))+$")
+_LOG_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|stdout|stderr|jsonl?|pkl|gz))+$")
 
 
 @dataclass(frozen=True)
@@ -69,23 +71,32 @@ def find_saved_objects(paths: Sequence[str], allowed: Sequence[Path] | None = No
     return [LogFile(Source(name), path) for path, name in found.items()]
 
 
+def find_file(given: str, allowed: Sequence[Path] | None) -> Path:
+    """One named file, which need not exist. Raises `TrainsleuthError` for a folder, or what `allowed` rules out."""
+    if "\0" in given:
+        raise TrainsleuthError("no_such_file", path=given)
+    path = _located(given, allowed)
+    if not is_allowed(path, allowed):
+        raise _outside(given, allowed)
+    if os.path.isdir(path) or (allowed is not None and os.path.exists(path) and not path.is_file()):  # noqa: PTH110, PTH112
+        raise TrainsleuthError("not_a_file", path=given)
+    return path
+
+
 def _files_at(
     given: str, allowed: Sequence[Path] | None, problems: list[TrainsleuthError], skipped: re.Pattern[str]
 ) -> Iterator[tuple[str, Path]]:
     if "\0" in given:
         problems.append(TrainsleuthError("no_such_file", path=given))
         return
-    root = Path(os.path.expanduser(given))  # noqa: PTH111 - Path.expanduser raises for an unknown user
-    if allowed:
-        root = next((folder / root for folder in allowed if os.path.lexists(folder / root)), allowed[0] / root)
-    is_folder = _is_allowed(root, allowed) and os.path.isdir(root)  # noqa: PTH112 - this one never raises
+    root = _located(given, allowed)
+    is_folder = is_allowed(root, allowed) and os.path.isdir(root)  # noqa: PTH112 - this one never raises
     candidates = _walk(root, problems, skipped) if is_folder else [(root.name, root)]
     found_any = False
     for name, path in candidates:
         found_any = True
-        if not _is_allowed(path, allowed):
-            folders = ", ".join(map(str, allowed or []))
-            problems.append(TrainsleuthError("outside_log_folders", path=name if is_folder else given, folders=folders))
+        if not is_allowed(path, allowed):
+            problems.append(_outside(name if is_folder else given, allowed))
         elif (is_folder or allowed is not None) and os.path.exists(path) and not path.is_file():  # noqa: PTH110
             # Opening a pipe would wait for ever.
             problems.append(TrainsleuthError("not_a_file", path=name))
@@ -95,7 +106,18 @@ def _files_at(
         problems.append(TrainsleuthError("empty_folder", path=given))
 
 
-def _is_allowed(path: Path, allowed: Sequence[Path] | None) -> bool:
+def _located(given: str, allowed: Sequence[Path] | None) -> Path:
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+    if not allowed:
+        return path
+    return next((folder / path for folder in allowed if os.path.lexists(folder / path)), allowed[0] / path)
+
+
+def _outside(name: str, allowed: Sequence[Path] | None) -> TrainsleuthError:
+    return TrainsleuthError("outside_log_folders", path=name, folders=", ".join(map(str, allowed or [])))
+
+
+def is_allowed(path: Path, allowed: Sequence[Path] | None) -> bool:
     return allowed is None or any(Path(os.path.realpath(path)).is_relative_to(folder.resolve()) for folder in allowed)
 
 

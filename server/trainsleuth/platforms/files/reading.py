@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from io import BufferedIOBase
+from itertools import chain
 from typing import cast
 
 import webencodings
 
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.logs.digest import Digest
+from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.scanner import digest_log
 from trainsleuth.platforms.files.discovery import LogFile
+from trainsleuth.platforms.files.dumps import is_failed_dump, is_json_dump, is_pickle, read_dump
 
 _BLOCK_BYTES = 1024 * 1024
 _SNIFFED_CHARS = 4096
@@ -24,12 +26,29 @@ _SNIFFED_CHARS = 4096
 def read_log(file: LogFile, matcher: Matcher) -> tuple[list[Digest], TrainsleuthError | None]:
     """What could be read, and what was wrong with the file. A file that breaks off gives both."""
     stream = TextStream(file)
-    digests = digest_log(file.source, stream, matcher)
+    try:
+        blocks = stream.blocks()
+        first = next(blocks, b"")
+        if is_pickle(first):
+            return [read_dump(file.source, first, blocks)], stream.problem
+        digests = digest_text(file.source, stream.decode(chain([first], blocks)), matcher)
+    except TrainsleuthError as error:
+        return [], error
     if not stream.has_text:
         return [], stream.problem or TrainsleuthError("empty_file", path=file.source.name)
     for digest in digests:
         digest.source = replace(digest.source, ends_early=stream.problem is not None)
     return digests, stream.problem
+
+
+def digest_text(source: Source, pieces: Iterator[str], matcher: Matcher) -> list[Digest]:
+    """Raises `TrainsleuthError` for a dump that cannot be used."""
+    first = next(pieces, "")
+    if is_failed_dump(first):
+        raise TrainsleuthError("failed_dump", path=source.name, message=first.partition("\n")[0].strip())
+    if is_json_dump(first):
+        return [read_dump(source, first, pieces)]
+    return digest_log(source, chain([first], pieces), matcher)
 
 
 class TextStream:
@@ -41,7 +60,10 @@ class TextStream:
         self.problem: TrainsleuthError | None = None
 
     def __iter__(self) -> Iterator[str]:
-        pieces, _ = webencodings.iter_decode(self._blocks(), "utf-8")
+        return self.decode(self.blocks())
+
+    def decode(self, blocks: Iterator[bytes]) -> Iterator[str]:
+        pieces, _ = webencodings.iter_decode(blocks, "utf-8")
         for piece in pieces:
             if not self.has_text and _is_binary(piece[:_SNIFFED_CHARS]):
                 self.problem = TrainsleuthError("binary_file", path=self._file.source.name)
@@ -49,7 +71,7 @@ class TextStream:
             self.has_text = self.has_text or not piece.isspace()
             yield piece
 
-    def _blocks(self) -> Iterator[bytes]:
+    def blocks(self) -> Iterator[bytes]:
         name = self._file.source.name
         try:
             with open_bytes(self._file) as stream:
