@@ -1,59 +1,17 @@
 import asyncio
-import os
 import re
-import subprocess
-import sys
-from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 
 import httpx
 import pytest
 from click.testing import CliRunner
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._httpx_utils import create_mcp_http_client
 
 from tests.support.pai import NOW, SECRET, make_job
+from tests.support.service import TOKEN, serving
 from tests.support.tools import answer, error
 from trainsleuth.cli.main import trainsleuth
 from trainsleuth.mcp_server.settings import Settings
 from trainsleuth.model.scope import Scope
-
-TOKEN = "s3rvice-t0ken-" + "q7" * 8
-LISTING = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-ACCEPT = {"accept": "application/json, text/event-stream"}
-
-
-class Service:
-    def __init__(self, process):
-        self._process = process
-        self.url = re.search(r"url=(\S+)", process.stderr.readline())[1]
-
-    @asynccontextmanager
-    async def client(self, mode="auto"):
-        async with (
-            create_mcp_http_client({"authorization": f"Bearer {TOKEN}"}) as http,
-            Client(streamable_http_client(self.url, http_client=http), mode=mode) as client,
-        ):
-            yield client
-
-    def post(self, **headers):
-        return httpx.post(self.url, json=LISTING, headers=ACCEPT | headers, timeout=60)
-
-    def log(self):
-        self._process.terminate()
-        return self._process.stderr.read()
-
-
-@contextmanager
-def serving(*options):
-    command = [sys.executable, "-m", "trainsleuth", "serve", "--http", "--port", "0", *options]
-    environment = {**os.environ, "TRAINSLEUTH_HTTP_TOKEN": TOKEN}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield Service(process)
-        finally:
-            process.kill()
 
 
 def crashed(pai, number):

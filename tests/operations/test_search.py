@@ -115,7 +115,6 @@ async def test_an_attempt_is_a_part_of_one_log_where_the_launcher_restarted(pai)
     [
         ({"since": "yesterday-ish"}, "is not a time"),
         ({"since": "1h", "until": "2h"}, "The period is empty"),
-        ({"container": "sidecar"}, "one log for each pod"),
         ({"contains": "x" * 1001}, "at most 1000 characters"),
     ],
 )

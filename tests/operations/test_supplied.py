@@ -26,7 +26,7 @@ def write(path, *lines):
 
 
 def logs_requested(pai):
-    return {request.path.split("/")[-2] for request in pai.requests if request.action == "GetPodLogs"}
+    return {request.path.split("/")[-2] for request in pai.calls("GetPodLogs")}
 
 
 def test_a_folder_of_logs_is_joined_to_the_pods_and_none_is_fetched(pai):

@@ -1,5 +1,6 @@
 """The evidence gathered about one job, and how an analysis asks for more."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -167,11 +168,11 @@ class Dossier:
     @cached_property
     def _wanted_tails(self) -> list[Want]:
         states = Counter((pod.status, pod.sub_status, pod.exit_code) for pod in self.training_pods)
-        reason = self.job.reason_message or ""
+        named = set(re.findall(r"[\w-]+", self.job.reason_message or ""))
 
         def suspicion(pod: Pod) -> tuple[bool, bool, datetime, int]:
             alike = states[pod.status, pod.sub_status, pod.exit_code]
-            return pod.id not in reason and alike > 1, pod.phase != "failed", pod.finished_at or self.now, alike
+            return pod.id not in named and alike > 1, pod.phase != "failed", pod.finished_at or self.now, alike
 
         pods = sorted((pod for pod in self.training_pods if pod.id not in self._read_deeply), key=suspicion)
         return [Want("logs", pod.id, limits.LOG_LINES) for pod in pods]

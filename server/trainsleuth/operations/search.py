@@ -161,6 +161,7 @@ def _in_container(pod: Pod, container: str) -> Pod:
     name = container.strip()
     if name == pod.container:
         return pod
-    if name not in pod.containers:
+    # A platform that lists none checks the name itself.
+    if pod.containers and name not in pod.containers:
         raise TrainsleuthError("unknown_container", name=name, pod=pod.id, choices=", ".join(pod.containers))
     return pod.model_copy(update={"container": name, "previous_run": False})
