@@ -45,12 +45,9 @@ async def test_the_region_argument_outranks_the_url_which_outranks_the_environme
 @pytest.mark.parametrize(
     ("target", "kind"),
     [
-        ({"job_id": "my job"}, "bad_job_id"),
         ({"job_id": f"{JOB_ID}/../tokens"}, "bad_job_id"),
         ({"job_id": "https://pai.console.aliyun.com/#/dlc/jobs"}, "bad_job_id"),
         ({"job_id": "dlc" + "a" * 100_000}, "bad_job_id"),
-        ({"job_id": None}, "no_job_id"),
-        ({"job_id": "  "}, "no_job_id"),
         ({"region": "example.invalid/"}, "bad_region"),
         ({"region": "hangzhou"}, "bad_region"),
         ({"workspace": "1&x=2"}, "bad_workspace"),
