@@ -30,6 +30,10 @@ class PodSamples:
     sampled_at: float | None = None
 
     @property
+    def mean(self) -> float | None:
+        return fmean([value for _, value in self.points]) if self.points else None
+
+    @property
     def newest(self) -> float:
         return self.sampled_at or self.points[-1][0]
 

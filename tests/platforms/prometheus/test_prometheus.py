@@ -14,7 +14,7 @@ from trainsleuth.model.usage import Workload
 from trainsleuth.platforms.prometheus import account, api
 from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.prometheus.promql import equals, one_of
-from trainsleuth.platforms.prometheus.utilisation import RunningPod, add_utilisation
+from trainsleuth.platforms.prometheus.utilisation import RunningPod, add_utilisation, pod_utilisation
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.reports.guard import guard_error
 
@@ -47,6 +47,8 @@ def address():
             series("DCGM_FI_DEV_GPU_UTIL", pod_labels("a", "moved") | replaced, 30, NOW - timedelta(minutes=21)),
             series("DCGM_FI_PROF_GR_ENGINE_ACTIVE", pod_labels("a", "slice"), 0.25, NOW),
             series("DCGM_FI_PROF_GR_ENGINE_ACTIVE", pod_labels("a", "exported"), 0.99, NOW),
+            series("DCGM_FI_DEV_FB_USED", pod_labels("a", "honoured", "honoured"), 30_000, NOW),
+            series("DCGM_FI_DEV_FB_FREE", pod_labels("a", "honoured", "honoured"), 10_000, NOW),
             cpu_series("a", "exported", 2, NOW),
             cpu_series("a", "exported", 2, NOW, job="scraped-twice"),
             cpu_series("a", "exported", 1, NOW, container="sidecar"),
@@ -142,6 +144,15 @@ async def test_a_low_figure_comes_with_its_hourly_history():
     workload, _ = await measure(pod("dozing", started_at=NOW - timedelta(hours=5)))
     assert [percent for _, percent in workload.gpu_history] == pytest.approx([80, 80, 4, 4, 4], abs=1.5)
     assert (await measure(pod("exported")))[0].gpu_history == ()
+
+
+async def test_one_job_s_pods_have_their_gpu_and_memory_use():
+    prometheus = Prometheus()
+    found = await pod_utilisation(prometheus, [pod("honoured"), pod("never-scraped")], NOW)
+    with pytest.raises(TrainsleuthError, match="no_gpu_series"):
+        await pod_utilisation(prometheus, [pod("never-scraped")], NOW)
+    await prometheus.close()
+    assert [(each.gpu, each.gpu_memory) for each in found] == [(40, 75), (None, None)]
 
 
 async def test_labels_single_out_one_cluster_and_a_replay_needs_no_settings(monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ from base64 import b64encode
 import httpx
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.endpoints import checked_endpoint
 from trainsleuth.platforms.prometheus.promql import equals
 from trainsleuth.platforms.wire import Route, Wire, unwrap
 
@@ -35,13 +36,7 @@ class PrometheusAccount:
         return [value for value in (self._token, self._basic, self._password) if len(value) >= 8]
 
     def endpoint(self, route: Route[Wire]) -> httpx.URL:
-        try:
-            url = httpx.URL(self._address)
-            usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
-        except (httpx.InvalidURL, ValueError):
-            usable = False
-        if not usable or url.userinfo or url.query or url.fragment:
-            raise TrainsleuthError("bad_endpoint", variable=ENDPOINT)
+        url = checked_endpoint(self._address, ENDPOINT)
         # The address is often copied from the browser, or from a call to the API.
         return url.copy_with(path=re.sub(r"/(?:graph|query|api/v1(?:/query(?:_range)?)?)/?$", "", url.path) or "/")
 

@@ -3,11 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
+from trainsleuth.model.telemetry import PodUtilisation
 from trainsleuth.model.usage import LOW_PERCENT, Workload
 from trainsleuth.platforms import sampling
 from trainsleuth.platforms.prometheus.api import Series
@@ -76,6 +77,22 @@ async def add_utilisation(
     return list(reader.gaps.values())
 
 
+async def pod_utilisation(prometheus: Prometheus, pods: Sequence[RunningPod], end: datetime) -> list[PodUtilisation]:
+    """One job's means over the hour before `end`. Raises `TrainsleuthError` if no pod of it has samples."""
+    namespaces = {pod.namespace for pod in pods}
+    for label in _NAMESPACE_LABELS:
+        metrics = (*_GPU_METRICS, "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_FB_FREE")
+        *cores, used, free = [await prometheus.selector(metric, one_of(label, namespaces)) for metric in metrics]
+        gpu = await _steps(prometheus, _gpu_means(cores, STEP), end)
+        if any((pod.namespace, pod.name) in gpu for pod in pods):
+            break
+    else:
+        raise TrainsleuthError("no_gpu_series", exported=True)
+    used, free = (f"sum by ({_LABELS}) (avg_over_time({each}[{_span(STEP)}]))" for each in (used, free))
+    memory = await _steps(prometheus, f"100 * {used} / ({used} + {free})", end)
+    return [PodUtilisation(pod=pod.name, gpu=_own(gpu, pod).mean, gpu_memory=_own(memory, pod).mean) for pod in pods]
+
+
 async def gpu_percent(prometheus: Prometheus, end: datetime) -> Found:
     """The mean over each pod's GPUs, through the hour before `end`."""
     selectors = [await prometheus.selector(metric) for metric in _GPU_METRICS]
@@ -123,7 +140,7 @@ async def _add_histories(
             found += await prometheus.query_range(_gpu_means(selectors, HISTORY_STEP), start, now, HISTORY_STEP)
             if set(names) <= {pod_of(series.metric)[1] for series in found}:
                 break
-        return _by_pod(found, {})
+        return _by_pod(found)
 
     names = sorted({pod.name for _, pods in workloads for pod in pods if pod.gpus})
     start = min((sampling.history_start(workload, now) for workload, _ in workloads), default=now)
@@ -140,8 +157,12 @@ def _gpu_means(selectors: Sequence[str], step: timedelta) -> str:
     return f"({cards} or 100 * {slices}) <= 100"
 
 
+async def _steps(prometheus: Prometheus, expression: str, end: datetime) -> Found:
+    return _by_pod(await prometheus.query_range(expression, end - WINDOW + STEP, end, STEP))
+
+
 async def _last_hour(prometheus: Prometheus, expression: str, selectors: Sequence[str], end: datetime) -> Found:
-    steps = await prometheus.query_range(expression, end - WINDOW + STEP, end, STEP)
+    steps = await _steps(prometheus, expression, end)
     if not steps:
         return {}
     # An instant query alone sees only the last five minutes.
@@ -151,18 +172,18 @@ async def _last_hour(prometheus: Prometheus, expression: str, selectors: Sequenc
     for series in await prometheus.query(f"max by ({_LABELS}) ({times})", end):
         key = pod_of(series.metric)
         newest[key] = min(max(series.value, newest.get(key, 0)), end.timestamp())
-    return _by_pod(steps, newest)
+    return {key: replace(samples, sampled_at=newest.get(key)) for key, samples in steps.items()}
 
 
-def _by_pod(found: Iterable[Series], newest: Mapping[PodKey, float]) -> Found:
+def _by_pod(found: Iterable[Series]) -> Found:
     """A pod has several series when its exporter was replaced."""
     parts: defaultdict[PodKey, list[PodSamples]] = defaultdict(list)
     for series in found:
         parts[pod_of(series.metric)].append(PodSamples(series.values))
-    return {key: PodSamples(sampling.merged(each), sampled_at=newest.get(key)) for key, each in parts.items()}
+    return {key: PodSamples(sampling.merged(each)) for key, each in parts.items()}
 
 
-def _own(found: Found, pod: RunningPod, weight: float, scale: float = 1, step: timedelta = STEP) -> PodSamples:
+def _own(found: Found, pod: RunningPod, weight: float = 1, scale: float = 1, step: timedelta = STEP) -> PodSamples:
     samples = found.get((pod.namespace, pod.name), PodSamples([]))
     # A step that began before the pod did is not wholly its own.
     start = (pod.started_at + step).timestamp() if pod.started_at else 0

@@ -1,0 +1,1 @@
+"""Who holds the resources, how well they use them, and how idle tasks fare."""

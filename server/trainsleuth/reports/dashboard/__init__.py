@@ -1,0 +1,1 @@
+"""The usage dashboard: one HTML file that needs no network."""
