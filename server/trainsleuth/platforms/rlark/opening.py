@@ -1,22 +1,32 @@
 """From the caller's words to an open platform."""
 
 import asyncio
-from datetime import datetime
+import re
+from datetime import UTC, datetime
 
+from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.inventory import ImageRegistry, Inventory, StorageClass
 from trainsleuth.platforms.base import Platform, Target
 from trainsleuth.platforms.gate import Gate
-from trainsleuth.platforms.recording import Recorder, Recording
+from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.rlark import routes
 from trainsleuth.platforms.rlark.account import ENDPOINT, RlarkAccount, find_account, setting
 from trainsleuth.platforms.rlark.dialect import RlarkDialect
 from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
 from trainsleuth.platforms.rlark.inventory import translate_node
+from trainsleuth.platforms.rlark.platform import RlarkPlatform
+from trainsleuth.platforms.wire import unwrap
+from trainsleuth.redaction import redact
+
+
+# The console's page of a job. Only the name is taken from it: requests go to the configured gateway.
+_CONSOLE_URL = re.compile(r"https?://[^/\s]+(?:/admin)?/jobs/([a-z0-9][a-z0-9.-]*)/?(?:[?#]\S*)?")
+_KUBECTL_NAME = re.compile(r"(?:rljobs?|jobs?\.rlinf\.io)/(\S+)")
 
 
 def has_form(job_id: str | None) -> bool:
-    return False
+    return is_configured() and _CONSOLE_URL.fullmatch(unwrap(job_id)) is not None
 
 
 def is_configured() -> bool:
@@ -24,15 +34,29 @@ def is_configured() -> bool:
 
 
 def is_recorded(job_id: str, recording: Recording) -> bool:
-    return job_id in (recording.job_id, recording.target.job_id)
+    return _name_in(job_id) in (recording.job_id, recording.target.job_id)
 
 
 async def open_live(target: Target, now: datetime, recorder: Recorder | None) -> Platform:
-    raise NotImplementedError
+    account, name = find_account(), _name_in(target.job_id)
+    if recorder:
+        recorder.begin(ResolvedTarget(platform="rlark", job_id=name and redact(name)), now)
+    access = Phrase("setup.rlark", header=next(iter(account.headers), None)) if account.url else None
+    return RlarkPlatform(_gateway(account, recorder), name, now, access)
 
 
 def open_replay(recording: Recording, recorder: Recorder | None) -> Platform:
-    raise NotImplementedError
+    now = recording.now.astimezone(UTC)
+    if recorder:
+        recorder.begin(recording.target, now)
+    gateway = Gateway(Gate(RlarkDialect(), Playback(recording), recorder))
+    return RlarkPlatform(gateway, recording.target.job_id, now, Phrase("setup.replay"))
+
+
+def _name_in(job_id: str | None) -> str | None:
+    words = unwrap(job_id)
+    named = _CONSOLE_URL.fullmatch(words) or _KUBECTL_NAME.fullmatch(words)
+    return named[1] if named else words or None
 
 
 async def read_gateway_inventory() -> Inventory:

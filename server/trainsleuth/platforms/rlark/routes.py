@@ -2,7 +2,7 @@
 
 from trainsleuth.platforms.rlark import objects
 from trainsleuth.platforms.rlark.objects import Page
-from trainsleuth.platforms.wire import Route
+from trainsleuth.platforms.wire import Route, Wire
 
 _GROUP = "/api/v1/rlinf.io/v1alpha1"
 _SELECTION = ("namespace", "labelSelector", "limit", "offset", "continue")
@@ -19,4 +19,5 @@ POD_EVENTS = Route("rlark", "get pod events", _GROUP + "/pods/{name}/events", ob
 STORAGE_CLASSES = Route("rlark", "list storage classes", "/api/v1/storage/storageclass", objects.StorageClasses)
 REGISTRIES = Route("rlark", "list image registries", "/api/v1/image-registries", objects.Registries)
 
-ROUTES = frozenset((JOBS, TASKS, PODS, NODES, DOMAINS, JOB, NODE, LOGS, POD_EVENTS, STORAGE_CLASSES, REGISTRIES))
+LISTS: tuple[Route[Wire], ...] = (JOBS, TASKS, PODS, NODES, DOMAINS)
+ROUTES = frozenset((*LISTS, JOB, NODE, LOGS, POD_EVENTS, STORAGE_CLASSES, REGISTRIES))

@@ -1,0 +1,80 @@
+"""Why a job's pods have no node, or do not exist. RLark has no quota and no queue."""
+
+import re
+from collections import defaultdict
+
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.inventory import InventoryNode
+from trainsleuth.model.queue import NodeGroup, Obstacle, QueueFacts, SchedulerView, Statement
+from trainsleuth.platforms.rlark import routes
+from trainsleuth.platforms.rlark.events import describe
+from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.inventory import translate_node
+from trainsleuth.platforms.rlark.reading import Found
+from trainsleuth.platforms.rlark.tasks import NOWHERE, Task
+
+
+async def read_queue_facts(gateway: Gateway, found: Found) -> QueueFacts:
+    facts = QueueFacts()
+    unplaced = [(task, pod) for task, pod in found.pods if not pod.status.node]
+    if not unplaced:
+        if absent := next((task for task in found.tasks if task.lacks_pods and found.pods_known), None):
+            _explain_absence(absent, facts)
+        return facts
+    task, pod = unplaced[0]
+    refusals = [event for event in found.events.get(pod.spec.podName, []) if event.reason == "FailedScheduling"]
+    said = describe(refusals[-1]) if refusals else ""
+    if said:
+        facts.statements.append(Statement(source=pod.spec.podName, text=said))
+    if re.search(r"(?i)persistentvolumeclaim", said):
+        facts.statements[0].cause = "config.mount"
+    elif nodes := await or_gap(gateway.select(routes.NODES), "node", facts.gaps):
+        _compare(task, [translate_node(node) for node in nodes], facts)
+    return facts
+
+
+def _explain_absence(task: Task, facts: QueueFacts) -> None:
+    if task.message:
+        facts.statements.append(Statement(source=task.name, text=task.message))
+    facts.held_by = Phrase("summary.rlark_no_pod", task=task.entry.name, cluster=task.namespace)
+    if task.namespace == NOWHERE:
+        facts.can_ever_fit = False
+
+
+def _compare(task: Task, nodes: list[InventoryNode], facts: QueueFacts) -> None:
+    """Each replica needs a node of its own, whatever is free on the others."""
+    taken = {pod.status.node for pod in task.pods}
+    suited = [node for node in nodes if node.namespace == task.namespace and node.satisfies(task.entry.nodeSelector)]
+    groups: defaultdict[tuple[Obstacle, str], list[str]] = defaultdict(list)
+    for node in suited:
+        if node.name not in taken and (obstacle := _obstacle(task, node)):
+            groups[obstacle].append(node.name)
+    too_small = sum(len(names) for (obstacle, _), names in groups.items() if obstacle == "too_small")
+    large, ready = len(suited) - too_small, len(suited) - sum(map(len, groups.values()))
+    replicas = len(task.pods) if task.workload.kind == "DaemonSet" else task.workload.replicas
+    facts.scheduler = SchedulerView(
+        unavailable=[NodeGroup(obstacle=kind, reason=reason, nodes=names) for (kind, reason), names in groups.items()]
+    )
+    if ready >= replicas:
+        # Taints are not reported, so the scheduler knows of obstacles that the nodes do not show.
+        return
+    figures = {"replicas": replicas, "matching": len(suited), "large": large, "ready": ready}
+    facts.notes.append(Phrase("note.rlark_nodes", task=task.entry.name, cluster=task.namespace, **figures))
+    shown = f"replicas: {replicas}; matching nodes: {len(suited)}; large enough: {large}; with room: {ready}"
+    cause = "config.placement" if large < replicas else "resource.capacity"
+    facts.statements.append(Statement(source=task.name, text=shown, cause=cause))
+    facts.can_ever_fit = False if large < replicas else None
+
+
+def _obstacle(task: Task, node: InventoryNode) -> tuple[Obstacle, str] | None:
+    def short_in(amounts: dict[str, float]) -> str:
+        return ", ".join(name for name, need in sorted(task.request.items()) if need > amounts.get(name, 0))
+
+    # First, because a node that is down can report no devices.
+    if not node.usable:
+        return ("unhealthy", "Offline") if node.schedulable else ("cordoned", "unschedulable")
+    if short := short_in(node.allocatable):
+        return "too_small", short
+    if node.disk_pressure:
+        return "unhealthy", "DiskPressure"
+    return ("full", short) if (short := short_in(node.free)) else None
