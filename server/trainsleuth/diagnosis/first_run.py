@@ -20,19 +20,32 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
     if launch is None or job.phase == "stopped":
         return []
     look_through(dossier, launch, verdict)
-    if any(pod.phase != "pending" for pod in job.pods):
+    if (launch.head or launch.logs) and any(pod.phase != "pending" for pod in job.pods):
         verdict.first_run = _record(dossier, launch, verdict)
+        _qualify(verdict, verdict.first_run)
     return []
+
+
+def _qualify(verdict: Verdict, record: FirstRun) -> None:
+    """A job that trains is not called faultless while its record has a failure."""
+    failed = [check.name for check in record.checks if check.status == "failed"]
+    signal = next(check for check in record.checks if check.name == "training_signal")
+    if verdict.cause != "none" or signal.status != "verified" or not failed:
+        return
+    if verdict.summary.key != "launch.completed":
+        verdict.summary = Phrase("launch.trains_with_failures", failed=failed)
+    if "output_path" in failed:
+        verdict.next_steps = [Phrase("step.save_output"), *verdict.next_steps]
 
 
 def _record(dossier: Dossier, launch: Launch, verdict: Verdict) -> FirstRun:
     job, log = dossier.job, launch.head_log
     outcomes: dict[CheckName, _Outcome | None] = {
         "placement": _placement(job, launch),
-        "ray_membership": log and _membership(log, launch),
-        "final_config": log and _config(log, launch),
+        "ray_membership": _membership(log, launch) if log else None,
+        "final_config": _config(log, launch) if log else None,
         "training_signal": _signal(log, verdict),
-        "output_path": log and _output(log, launch),
+        "output_path": _output(log, launch) if log else None,
     }
     why = "unread" if log is None else "not_printed" if log.whole else "scrolled_away"
     checks = []

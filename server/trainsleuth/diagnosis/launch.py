@@ -15,6 +15,7 @@ _USUAL_START_SECONDS = 30 * 60
 _STEPS_OF_SLACK = 3
 _ADDRESS = re.compile(r"\bip=([\w.:]+)")
 _LISTED_PODS = 3
+_UNRATED = Phrase("summary.unrated")
 
 
 def look_through(dossier: Dossier, launch: Launch, verdict: Verdict) -> None:
@@ -22,12 +23,14 @@ def look_through(dossier: Dossier, launch: Launch, verdict: Verdict) -> None:
     is_knock_on = verdict.cause in _KNOCK_ON
     if launch.flaws and (is_knock_on or verdict.scenario == "queue") and not (log and log.last_step):
         flaw, *others = launch.flaws
-        evidence = _cited(flaw.shown_by, log and (log.awaited or log.gave_up))
+        evidence = _cited(flaw.shown_by, (log.awaited or log.gave_up) if log else None)
         notes = [other.summary for other in others[:_LISTED_PODS]]
         _adopt(dossier, verdict, Conclusion(flaw.cause, "direct", evidence, None, notes, {}, flaw.summary, [flaw.step]))
         return
     if log and is_knock_on and verdict.scenario != "queue" and (found := _by_stage(dossier, launch, log, verdict)):
         _adopt(dossier, verdict, found)
+    elif verdict.summary == _UNRATED and (gap := next((g for g in verdict.coverage.gaps if g.source == "logs"), None)):
+        verdict.next_steps = [gap.reason.remedy()]
     verdict.notes += [flaw.summary for flaw in launch.flaws[:_LISTED_PODS]]
     _place_relayed_error(dossier, launch, verdict)
 
@@ -52,7 +55,7 @@ def _by_stage(dossier: Dossier, launch: Launch, log: StartLog, verdict: Verdict)
         return Conclusion(
             "config.argument", "direct", _cited(log.last_line), summary=summary, steps=_steps("add_script")
         )
-    return _untimed(dossier, launch, log, verdict) if verdict.summary == Phrase("summary.unrated") else None
+    return _untimed(dossier, launch, log, verdict) if verdict.summary == _UNRATED else None
 
 
 def _head_down(dossier: Dossier, head: str, log: StartLog) -> Conclusion | None:
@@ -153,6 +156,9 @@ def _place_relayed_error(dossier: Dossier, launch: Launch, verdict: Verdict) -> 
 
 def _adopt(dossier: Dossier, verdict: Verdict, conclusion: Conclusion) -> None:
     worded = dossier.verdict(conclusion, scenario=verdict.scenario)
+    if verdict.summary == _UNRATED:
+        # Those notes are about the pods, and not about a cause that is being replaced.
+        worded.notes = [*conclusion.notes, *verdict.notes]
     for name in ("cause", "basis", "summary", "culprit", "evidence", "notes", "next_steps"):
         setattr(verdict, name, getattr(worded, name))
     verdict.groups, verdict.distinctive_lines, verdict.waiting = [], [], None

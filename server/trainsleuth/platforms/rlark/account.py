@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms.endpoints import checked_endpoint
 from trainsleuth.platforms.wire import Link, Route, Wire, echo
 
 ENDPOINT = "TRAINSLEUTH_RLARK_ENDPOINT"
@@ -59,13 +60,7 @@ def find_account() -> RlarkAccount:
 
 
 def _address() -> httpx.URL:
-    try:
-        url = httpx.URL(setting(ENDPOINT))
-        usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
-    except (httpx.InvalidURL, ValueError):
-        usable = False
-    if not usable or url.userinfo or url.query or url.fragment:
-        raise TrainsleuthError("bad_gateway_address")
+    url = checked_endpoint(setting(ENDPOINT), ENDPOINT)
     # Each route brings its own /api/v1.
     return url.copy_with(path=re.sub(r"(?:/api(?:/v1)?)?/*$", "", url.path) or "/")
 

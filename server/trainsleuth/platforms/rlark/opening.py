@@ -19,7 +19,6 @@ from trainsleuth.platforms.rlark.platform import RlarkPlatform
 from trainsleuth.platforms.wire import unwrap
 from trainsleuth.redaction import redact
 
-
 # The console's page of a job. Only the name is taken from it: requests go to the configured gateway.
 _CONSOLE_URL = re.compile(r"https?://[^/\s]+(?:/admin)?/jobs/([a-z0-9][a-z0-9.-]*)/?(?:[?#]\S*)?")
 _KUBECTL_NAME = re.compile(r"(?:rljobs?|jobs?\.rlinf\.io)/(\S+)")

@@ -38,7 +38,7 @@ class Found:
 
     @property
     def head(self) -> str | None:
-        return next((pod.spec.podName for task, pod in self.pods if task.entry.head), None)
+        return next((pod.spec.podName for task, pod in self.pods if task.entry.head and task.main), None)
 
 
 async def read_job(gateway: Gateway, job: JobObject) -> Found:
