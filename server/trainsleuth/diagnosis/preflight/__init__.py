@@ -1,0 +1,1 @@
+"""Checks on a job before it is submitted. `checklist.py` lists them all."""

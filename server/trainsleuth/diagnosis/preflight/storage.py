@@ -1,0 +1,170 @@
+"""Checks on mounts, and on where the output goes."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from trainsleuth.diagnosis.preflight.case import Case, Outcomes
+from trainsleuth.diagnosis.preflight.launch import Launch
+from trainsleuth.diagnosis.preflight.shell import resolved
+from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.model.preflight import Finding, fail, warn
+from trainsleuth.model.submission import Mount, Task, is_inside
+
+WRAPPER_FOLDER = "/rlark/scripts"
+LOG_PATH = "runner.logger.log_path"
+# Nothing starts without these.
+_VITAL = ("/", "/bin", "/lib", "/lib64", "/proc", "/usr", "/usr/bin", "/usr/lib")
+# Images keep their interpreter, libraries or settings in these.
+_INSTALLED = ("/etc", "/sbin", "/var", "/root", "/opt", "/opt/conda", "/opt/venv", "/usr/local", "/usr/local/bin")
+_OUTPUT_FLAGS = (
+    *("--output_dir", "--output", "--output_path", "--out_dir", "--save", "--save_dir", "--save_path"),
+    *("--checkpoint_dir", "--ckpt_dir", "--default_root_dir", "--work_dir"),
+)
+_OUTPUT_VARIABLES = ("OUTPUT_DIR", "CHECKPOINT_DIR", "CKPT_DIR", "SAVE_DIR")
+_UPLOADERS = re.compile(r"cp|mv|ln|rsync|scp|tar|rclone|ossutil\w*|aws|s3cmd|s5cmd|gsutil|gcloud|azcopy|mc|hf")
+
+
+def mounts_of(case: Case, *kinds: str) -> list[tuple[Task, Mount]]:
+    return [(task, mount) for task in case.job.tasks for mount in task.mounts if not kinds or mount.kind in kinds]
+
+
+def storage_class_of(task: Task, mount: Mount) -> Located | None:
+    return task.at["kubernetes.workload.pvcStorageMap"].entries.get(mount.source.text)
+
+
+def mounts_complete(case: Case) -> Outcomes:
+    for task, mount in mounts_of(case):
+        named = storage_class_of(task, mount)
+        if not mount.path or sum(other.path == mount.path for other in task.mounts) > 1:
+            yield fail("mount_target", "no_pods", mount.at, task.name, volume=mount.volume, path=mount.path)
+        elif mount.kind == "missing":
+            yield fail("volume_missing", "no_pods", mount.at, task.name, volume=mount.volume)
+        elif mount.kind == "host" and not mount.source.text:
+            yield fail("host_source", "no_pods", mount.source, task.name, volume=mount.volume)
+        elif mount.kind == "claim" and case.job.is_wrapped and not (named and named.text):
+            # The claim can exist already.
+            yield warn("claim_unmapped", "default_class", mount.source, task.name, claim=mount.source.text)
+    if not case.job.has_templates:
+        yield "runtime"
+
+
+def storage_class(case: Case) -> Outcomes:
+    users: dict[tuple[str, tuple[str, ...]], list[tuple[Task, Mount]]] = defaultdict(list)
+    classes = case.inventory.storage_classes if case.inventory else None
+    for task, mount in mounts_of(case, "claim"):
+        if not ((at := storage_class_of(task, mount)) and at.text):
+            continue
+        users[mount.source.text, tuple(case.homes(task))].append((task, mount))
+        if classes is None:
+            yield "storage_classes"
+        elif not (listed := [each for each in classes if each.name == at.text]):
+            # The gateway lists object storage only, and leaves out a cluster that it cannot reach.
+            known = [each.name for each in classes[:4]]
+            yield warn("class_unlisted", "claim_pending", at, task.name, name=at.text, known=known)
+        elif (homes := case.homes(task)) and not set(homes) & set(listed[0].namespaces):
+            values = {"name": at.text, "clusters": listed[0].namespaces[:4], "homes": homes}
+            yield warn("class_elsewhere", "claim_pending", at, task.name, **values)
+    for (claim, _), sharing in users.items():
+        if (pods := sum({task.name: task.replicas for task, _ in sharing}.values())) > 1:
+            task, mount = sharing[-1]
+            yield warn("claim_shared", "multi_attach", mount.source, task.name, claim=claim, pods=pods)
+
+
+def mount_shadowing(case: Case) -> Outcomes:
+    for task, launch in case.launches:
+        directory = launch.command.directory if launch.command else task.container["workingDir"].text
+        for mount in (each for each in task.mounts if each.path):
+            path, values = posixpath.normpath(mount.path), {"path": mount.path}
+            if case.job.is_wrapped and path == WRAPPER_FOLDER:
+                yield fail("hides_wrapper", "no_pods", mount.at, task.name, **values)
+            elif path in _VITAL:
+                yield fail("hides_system", "cannot_start", mount.at, task.name, **values)
+            elif path in _INSTALLED:
+                yield warn("hides_system", "image_files_hidden", mount.at, task.name, **values)
+            elif directory.startswith("/") and is_inside(directory, path):
+                yield warn("hides_directory", "image_files_hidden", mount.at, task.name, directory=directory, **values)
+    if not case.job.has_templates:
+        yield "runtime"
+
+
+def persistent_output(case: Case) -> Outcomes:
+    if not case.job.has_templates:
+        yield "runtime"
+        return
+    for task in case.job.tasks:
+        at = task.at["tensorBoardDir"]
+        if at.text and task.container.is_set and not _keeps(task, resolved("/", at.text)):
+            yield fail("tensorboard_not_kept", "output_lost", at, task.name, path=at.text, mounts=_kept_paths(task))
+    found = list(outputs(case))
+    for task, launch, key, at, path in found:
+        yield from _kept(case, task, launch, key, at, path)
+    if case.job.is_wrapped and not found and case.config:
+        yield "output_path"
+    elif not case.job.is_wrapped and not found and not any(mount.keeps_writes for _, mount in mounts_of(case)):
+        yield warn("nothing_persistent", "output_lost", case.job.tasks[0].container)
+
+
+def outputs(case: Case) -> Iterator[tuple[Task, Launch, str, Located, str]]:
+    """Each place that is written to: by which task, under which setting, and its path in the container."""
+    head, launch = case.job.head, case.launch
+    if head and launch:
+        directory = launch.command.directory if launch.command else UNKNOWN
+        tree = case.config.tree if case.config else None
+        logs = tree[LOG_PATH] if tree and tree[LOG_PATH].text else launch.override(LOG_PATH)
+        if logs and "${" not in logs.text:
+            yield head, launch, LOG_PATH, logs, resolved(directory, logs.text)
+        if tree and case.layout and (tree["runner.save_interval"].integer or 0) > 0:
+            key = (
+                "runner.output_dir" if tree["runner.task_type"].text in ("reasoning", "coding_online_rl") else LOG_PATH
+            )
+            for task in case.layout.tasks_of("actor") if tree[key].text else []:
+                yield task, launch, key, tree[key], resolved(directory, tree[key].text)
+    for task, own in case.launches:
+        for command in [own.command] if own.command else []:
+            flags = [(flag, at) for flag in _OUTPUT_FLAGS if (at := command.option(flag))]
+            variables = [(name, command.at.holding(task.env[name])) for name in _OUTPUT_VARIABLES if name in task.env]
+            for key, at in flags or variables:
+                if at.text and not at.text.startswith("-"):
+                    yield task, own, key, at, at.text if "://" in at.text else command.absolute(at.text)
+
+
+def _keeps(task: Task, path: str) -> bool:
+    mount = task.mount_of(path)
+    # A volume that is not declared is reported as such.
+    return mount is not None and (mount.keeps_writes or mount.kind == "missing")
+
+
+def _kept_paths(task: Task) -> list[str]:
+    return [mount.path for mount in task.mounts if mount.keeps_writes][:4]
+
+
+def _kept(case: Case, task: Task, launch: Launch, key: str, at: Located, path: str) -> Outcomes:
+    if "://" in path or (path.startswith("/") and _keeps(task, path)) or not task.container.is_set:
+        return
+    mounts = _kept_paths(task)
+    launcher = launch.program if launch.launcher and launch.launcher.sets_log_path and key == LOG_PATH else None
+    shown = path if path.startswith("/") else at.text
+    values = {"key": key, "path": shown.replace(UNKNOWN, "…"), "mounts": mounts, "launcher": launcher}
+    if not path.startswith("/") and mounts:
+        yield warn("output_unresolved", "output_at_risk", at, task.name, **values)
+        yield "output_path"
+    elif _is_moved(launch) or (case.job.is_wrapped and launch.doubt and at.file != case.job.at.file):
+        yield warn("output_not_kept", "output_at_risk", at, task.name, **values)
+    else:
+        yield _lost(task, at, path, values)
+
+
+def _lost(task: Task, at: Located, path: str, values: dict[str, object]) -> Finding:
+    mount = task.mount_of(path)
+    return fail("output_not_kept", "read_only" if mount and mount.read_only else "output_lost", at, task.name, **values)
+
+
+def _is_moved(launch: Launch) -> bool:
+    """Whether a link made before the training, or a copy after it, can take the output somewhere that lasts."""
+    commands = launch.shell.commands
+    start = next((index for index, each in enumerate(commands) if each is launch.command), 0)
+    is_pushed = bool(launch.command and launch.command.option("--push_to_hub"))
+    after = any(_UPLOADERS.fullmatch(each.words[0]) for each in commands[start + 1 :])
+    return is_pushed or after or any(each.words[0] in ("ln", "mount") for each in commands)

@@ -1,0 +1,1 @@
+"""The files that people bring to a preflight check: manifests, Hydra configs and launch records."""
