@@ -14,7 +14,7 @@ from mcp import Client
 
 from tests.support import kubernetes as bed
 from tests.support.kubernetes import situations, users
-from tests.support.kubernetes.calls import GPU_OOM, ROLE, answer, command, diagnose, gaps, refusal
+from tests.support.kubernetes.calls import GPU_OOM, ROLE, answer, command, diagnose, gaps, refusal, workloads
 from trainsleuth import __version__
 from trainsleuth.mcp_server.server import build_server
 from trainsleuth.mcp_server.settings import Settings
@@ -209,12 +209,14 @@ def exercise(kube):
     bed.workload(bed.train_job(kube, "queued", suspend=True)).lack_quota(8)
     bed.volcano_job(kube, "held", held="queue resource quota insufficient")
     bed.mpi_job(kube, "unplaced").pods()
+    bed.pod(kube, "lab-0", labels={"notebook-name": "lab"})
     situations.resource_quota(kube, {"count/pods": "0"})
     bed.pytorch_job(kube, "refused")
     verdicts = [diagnose(f"{kube.namespace}/{name}") for name in (head.name, "queued", "held", "unplaced", "refused")]
     for what in ("job", "events", "logs", "sanity", "quota"):
         command("show", what, failed.id)
-    command("jobs")
+    command("jobs", "--mine")
+    assert [gap.source for gap in workloads().gaps] == ["utilisation"]
     return verdicts, answer("check", "--platform", "kubernetes")["platforms"][0]
 
 
@@ -231,7 +233,9 @@ def test_the_shipped_role_is_enough_and_the_audit_log_shows_only_reads(kube):
     assert {(each.verb, each.user_agent) for each in requests} == {
         (verb, f"trainsleuth/{__version__}") for verb in ("get", "list")
     }
-    assert {each.resource for each in requests} == {None, "pods/log", *(each.plural for each in kinds.RESOURCES)}
+    rules = yaml.safe_load(ROLE.read_text(encoding="utf-8"))["rules"]
+    granted = {(verb, name) for rule in rules for verb in rule["verbs"] for name in rule["resources"]}
+    assert {(each.verb, each.resource) for each in requests if each.resource} == granted
     assert 403 not in {each.status for each in requests}
 
 

@@ -1,11 +1,23 @@
 import json
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
 from tests.support import kubernetes as bed
 from tests.support.kubernetes import condition, situations, users
-from tests.support.kubernetes.calls import GPU_OOM, PEER_LOST, RUNS, ago, command, diagnose, gaps, ratings, train
+from tests.support.kubernetes.calls import (
+    GPU_OOM,
+    PEER_LOST,
+    RUNS,
+    ago,
+    answer,
+    command,
+    diagnose,
+    gaps,
+    ratings,
+    train,
+)
 
 XID_48 = "NVRM: Xid (PCI:0000:3b:00): 48, pid=1, An uncorrectable double bit error (DBE) has been detected on GPU"
 CUDA_ERROR = GPU_OOM.rpartition("\n")[0] + "\nRuntimeError: CUDA error: an illegal memory access was encountered"
@@ -405,3 +417,33 @@ def test_a_volcano_task_that_is_named_only_in_an_annotation_has_its_pods(kube):
     bed.pod(kube, "llm-trainer-0", owner=job, **marks).log(GPU_OOM).exit(1)
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["coverage"]["pods"], gaps(verdict)) == ("runtime.gpu_oom", 1, set())
+
+
+RENDEZVOUS = GPU_OOM.rpartition("\n")[0] + (
+    "\ntorch.distributed.DistStoreError: Timed out after 901 seconds waiting for clients. 2/3 clients joined."
+)
+
+
+@pytest.mark.parametrize(("log", "cause"), [(KEY_ERROR, "runtime.exception"), (RENDEZVOUS, "resource.capacity")])
+def test_a_failure_beside_a_pod_with_no_node_is_the_cause_unless_it_comes_from_the_wait(kube, log, cause):
+    job = situations.partly_placed(kube, partial(bed.pytorch_job, restartPolicy="OnFailure"))
+    failed = next(pod for pod in job.pods() if pod.status()["phase"] == "Running")
+    failed.crash_loop(restarts=1).log(log, previous=True)
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["status"]) == (cause, "CrashLoopBackOff")
+    assert f"`{failed.name}` has failed with exit code 1, and 1 other pod has no node" in verdict["report"]
+    assert diagnose(job, scenario="queue")["cause"] == "resource.capacity"
+
+
+@pytest.mark.parametrize("combined", [False, True])
+def test_pods_that_kubeflow_creates_again_count_as_restarts(kube, combined):
+    job, master, worker, _ = running(kube, restartPolicy="ExitCode")
+    job.backdate(ago(hours=1))
+    exited = f"Pod: {kube.namespace}.{worker.name} exited with code 137"
+    job.event("ExitedWithCode", exited, "Normal", at=ago(minutes=20), count=3)
+    prefix = "(combined from similar events): " * combined
+    job.event("SuccessfulCreatePod", f"{prefix}Created pod: {worker.name}", "Normal", count=2)
+    train(master), train(worker)
+    restarts = answer("show", "job", job.id)["restarts"]
+    assert (restarts["count"], restarts["budget"]) == (1 if combined else 2, None)
+    assert ratings(diagnose(job))["restarts"] != "good"

@@ -140,3 +140,25 @@ def test_a_wait_that_is_over_is_explained_by_the_schedulers_event(kube):
     verdict = diagnose(job.run(), scenario="queue")
     assert (verdict["cause"], verdict["queue"]["state"]) == ("resource.capacity", "ran")
     assert job.await_node() != first.name
+
+
+def test_a_job_with_a_manual_selector_has_its_own_pods(kube):
+    bed.nodes(kube, 2)
+    selector = {"matchExpressions": [{"key": "run", "operator": "In", "values": ["a", "b"]}]}
+    spec = {"manualSelector": True, "selector": selector, "template": {"metadata": {"labels": {"run": "a"}}}}
+    job = bed.batch_job(kube, spec=spec)
+    job.selector = "run=a"
+    own = [pod.name for pod in job.run()]
+    bed.pod(kube, "other", gpus=0, labels={"run": "a"}, owner=kube.create("ConfigMap", "other"))
+    assert [each["pod_id"] for each in answer("show", "job", job.id)["pods"]] == own
+    assert [each["status"] for each in answer("jobs")["jobs"]] == ["Running"]
+
+
+def test_a_ray_head_without_a_group_label_is_still_the_head(kube):
+    bed.nodes(kube, 2)
+    job = bed.ray_job(kube)
+    [head] = [pod for pod in job.run() if pod.labels["ray.io/node-type"] == "head"]
+    head.patch(metadata={"labels": {"ray.io/group": None}})
+    shown = answer("show", "job", job.id)
+    assert {each["pod_id"]: each["role"] for each in shown["pods"]}[head.name] == "headgroup"
+    assert (shown["gpus"], shown["notes"]) == (16, [])

@@ -129,3 +129,22 @@ def test_a_node_with_an_unhealthy_gpu_is_not_too_small_for_good(kube, gpus, expe
     job.await_unschedulable()
     assert fit(job) == expected
     assert (f"Unhealthy ({GPU}: allocatable 7/8)" in diagnose(job)["report"]) == (gpus == 8)
+
+
+@pytest.mark.parametrize(
+    ("node", "fits"),
+    [
+        ({"gpus": 0}, True),
+        ({"gpus": 4, "labels": {"eks.amazonaws.com/nodegroup": "small"}}, True),
+        ({"gpus": 4}, False),
+    ],
+    ids=["no gpu node", "other pools", "fixed nodes"],
+)
+def test_a_queued_job_is_not_told_never_when_its_pool_can_be_scaled_to_zero(kube, node, fits):
+    bed.node(kube, **node)
+    bed.local_queue(kube, bed.cluster_queue(kube, used=8))
+    job = bed.batch_job(kube, suspend=True)
+    bed.workload(job).lack_quota(8)
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["queue"]["can_ever_fit"]) == ("resource.quota", fits)
+    assert ("scaled down" in verdict["report"]) == fits

@@ -71,7 +71,7 @@ def test_node_affinity_and_tolerations_are_evaluated(operator, values, fits):
 
 
 def test_every_error_has_its_words_and_none_is_left_unused():
-    source = "".join(path.read_text(encoding="utf-8") for path in Path(kubernetes.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(kubernetes.__file__).parent.rglob("*.py"))
     own = rtoml.loads((files("trainsleuth.bundled") / "prompts/phrases/kubernetes.toml").read_text(encoding="utf-8"))
     assert {f"error.{kind}" for kind in re.findall(r'TrainsleuthError\(\s*"(\w+)"', source)} <= load_phrases().keys()
     assert [key for key in own if key.startswith("error.") and f'{key[6:]}"' not in source] == []

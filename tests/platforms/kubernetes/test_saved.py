@@ -192,3 +192,9 @@ def test_plain_logs_load_neither_yaml_nor_the_platform(tmp_path):
     words = [sys.executable, "-X", "importtime", "-m", "trainsleuth", "logs", tmp_path]
     imported = subprocess.run(words, capture_output=True, text=True, check=True).stderr
     assert (" yaml" in imported, "platforms.kubernetes" in imported) == (False, False)
+
+
+def test_a_pod_without_a_name_is_refused_for_that(tmp_path):
+    (tmp_path / "pod.yaml").write_text("apiVersion: v1\nkind: Pod\nmetadata: {}\nstatus: {phase: Failed}\n", "utf-8")
+    kind, message = refusal("diagnose", "-f", tmp_path / "pod.yaml")
+    assert (kind, "A Pod in the saved output has no `metadata.name`" in message) == ("saved_without_name", True)

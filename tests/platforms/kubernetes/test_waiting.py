@@ -112,6 +112,7 @@ def test_a_viewer_gets_the_schedulers_counts_and_is_told_what_is_missing(kube):
     [
         ("TriggeredScaleUp", "pod triggered scale-up: [{h100 0->1 (max: 4)}]"),
         ("Nominated", "Pod should schedule on: nodeclaim/h100-x7k2p"),
+        ("NotTriggerScaleUp", "pod didn't trigger scale-up: 1 in backoff after failed scale-up"),
     ],
 )
 def test_an_autoscaler_that_is_adding_nodes_overrules_todays_nodes(kube, event):

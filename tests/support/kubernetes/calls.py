@@ -3,12 +3,14 @@
 import asyncio
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from click.testing import CliRunner
 
 from trainsleuth.catalog.matcher import bundled_matcher
 from trainsleuth.cli.main import trainsleuth
+from trainsleuth.model.usage import UsageQuery
 from trainsleuth.operations.diagnose import diagnose_job
 from trainsleuth.platforms.base import Target
 from trainsleuth.platforms.connect import connect
@@ -31,14 +33,24 @@ def ago(**length):
     return datetime.now(UTC) - timedelta(**length)
 
 
-def diagnose(job, *, now=None, recorder=None, **request):
-    """The verdict as `--json` prints it, with the report under "report". It has passed the guard in both languages."""
+def ask(question, target=None, **options):
+    """What `question(platform)` gives."""
 
     async def run():
-        async with connect(Target(getattr(job, "id", job)), now=now, recorder=recorder) as platform:
-            return await diagnose_job(platform, matcher=bundled_matcher(), **request)
+        async with connect(target or Target(platform="kubernetes"), **options) as platform:
+            return await question(platform)
 
-    verdict = asyncio.run(run())
+    return asyncio.run(run())
+
+
+def workloads(target=None, since=None, **query):
+    return ask(lambda platform: platform.workloads(UsageQuery(since=since or ago(days=7), **query)), target)
+
+
+def diagnose(job, *, now=None, recorder=None, **request):
+    """The verdict as `--json` prints it, with the report under "report". It has passed the guard in both languages."""
+    question = partial(diagnose_job, matcher=bundled_matcher(), **request)
+    verdict = ask(question, Target(getattr(job, "id", job)), now=now, recorder=recorder)
     english, chinese = guard(verdict, "en"), guard(verdict, "zh")
     assert (english.data["broken_rule"], chinese.data["broken_rule"]) == (None, None)
     print(english.text, chinese.text, sep="\n~~~~\n")
@@ -54,7 +66,7 @@ def command(*arguments, status=0, stdin=None):
 
 
 def answer(*arguments):
-    return json.loads(command(*arguments, "--json"))
+    return json.JSONDecoder().raw_decode(command(*arguments, "--json"))[0]
 
 
 def refusal(*arguments):

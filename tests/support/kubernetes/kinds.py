@@ -16,6 +16,7 @@ BUILT_IN = {
     "ClusterRoleBinding": Kind("rbac.authorization.k8s.io", ("v1",), "clusterrolebindings", False),
     "ConfigMap": Kind("", ("v1",), "configmaps"),
     "CustomResourceDefinition": Kind("apiextensions.k8s.io", ("v1",), "customresourcedefinitions", False),
+    "Deployment": Kind("apps", ("v1",), "deployments"),
     "Event": Kind("", ("v1",), "events"),
     "Job": Kind("batch", ("v1",), "jobs"),
     "LimitRange": Kind("", ("v1",), "limitranges"),
@@ -28,12 +29,14 @@ BUILT_IN = {
     "RoleBinding": Kind("rbac.authorization.k8s.io", ("v1",), "rolebindings"),
     "Secret": Kind("", ("v1",), "secrets"),
     "ServiceAccount": Kind("", ("v1",), "serviceaccounts"),
+    "StatefulSet": Kind("apps", ("v1",), "statefulsets"),
     "StorageClass": Kind("storage.k8s.io", ("v1",), "storageclasses", False),
     "SubjectAccessReview": Kind("authorization.k8s.io", ("v1",), "subjectaccessreviews", False),
 }
 CUSTOM = {
     "PyTorchJob": Kind("kubeflow.org", ("v1",), "pytorchjobs"),
     "MPIJob": Kind("kubeflow.org", ("v2beta1",), "mpijobs"),
+    "Notebook": Kind("kubeflow.org", ("v1",), "notebooks"),
     "TrainJob": Kind("trainer.kubeflow.org", ("v1alpha1",), "trainjobs"),
     "JobSet": Kind("jobset.x-k8s.io", ("v1alpha2",), "jobsets"),
     "RayJob": Kind("ray.io", ("v1",), "rayjobs"),

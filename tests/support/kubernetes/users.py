@@ -41,7 +41,7 @@ def write_kubeconfig(path, cluster, user, namespace, **cluster_fields):
     return path
 
 
-def admin(kube, expired=False):
+def admin(kube, expired=False, expires=None):
     """An administrator with a client certificate."""
     name = kube.unique("admin")
     now = datetime.now(UTC)
@@ -51,7 +51,7 @@ def admin(kube, expired=False):
         common_name=name,
         organization_name="system:masters",
         not_before=now - timedelta(days=2),
-        not_after=now + timedelta(days=-1 if expired else 1),
+        not_after=expires or now + timedelta(days=-1 if expired else 1),
     )
     certificate, key = _encoded(issued.cert_chain_pems[0]), _encoded(issued.private_key_pem)
     return User(name, {"client-certificate-data": certificate, "client-key-data": key})

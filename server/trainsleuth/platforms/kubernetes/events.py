@@ -13,7 +13,7 @@ from trainsleuth.platforms.kubernetes.objects import EventObject, JobObject
 from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster, or_gap
 from trainsleuth.platforms.kubernetes.seats import LONG_AGO
 
-_USUAL_LIFETIME = timedelta(hours=1)
+USUAL_LIFETIME = timedelta(hours=1)
 _CHILD_JOBS = 4
 _GONE_PODS = 8
 _STEPS = ("Scheduled", "Pulling", "Pulled", "Created", "Started", "SuccessfulCreate", "SuccessfulCreatePod")
@@ -106,6 +106,6 @@ def _event(event: EventObject, subject: tuple[str, str]) -> Event:
 
 
 def expiry(events: Events, ended: datetime | None, now: datetime, source: str) -> list[Gap]:
-    if events.items or ended is None or now - ended < _USUAL_LIFETIME:
+    if events.items or ended is None or now - ended < USUAL_LIFETIME:
         return []
     return [TrainsleuthError("events_expired").as_gap(source)]

@@ -69,6 +69,10 @@ class Found:
         return self.job.metadata.labels.get("kueue.x-k8s.io/queue-name")
 
     @property
+    def volcano_queue(self) -> str | None:
+        return self.job.spec.queue or self.job.spec.runPolicy.schedulingPolicy.queue or None
+
+    @property
     def is_suspended(self) -> bool:
         return self.job.spec.suspend or self.job.spec.runPolicy.suspend
 

@@ -22,12 +22,6 @@ STATUSES: dict[Phase, str] = {
     "unknown": "Unknown",
 }
 
-# The types of conditions, and the words of Ray and Volcano. The first that applies decides.
-_ENDINGS: dict[Phase, tuple[str, ...]] = {
-    "stopped": ("STOPPED", "Aborted", "Aborting", "Terminated", "Terminating"),
-    "failed": ("Failed", "FailureTarget", "FAILED", "ValidationFailed"),
-    "succeeded": ("Succeeded", "Complete", "Completed", "Completing", "SuccessCriteriaMet"),
-}
 _STATED_CAUSES = {
     "DeadlineExceeded": "config.time_limit",
     "PreRunningDeadlineExceeded": "config.time_limit",
@@ -73,7 +67,7 @@ def translate_job(found: Found, now: datetime | None, *, creation_refused: bool 
         created_at=metadata.creationTimestamp or min(filter(None, (pod.created_at for pod in pods)), default=None),
         scheduled_at=_scheduled_at(found, pods, phase),
         running_at=_running_at(found, pods, phase),
-        pool_id=found.kueue_queue or found.job.spec.queue or found.job.spec.runPolicy.schedulingPolicy.queue or None,
+        pool_id=found.kueue_queue or found.volcano_queue,
         has_quota=True,
         roles=[_role(each) for each in pod_sets(found, pods)],
         pods=[*(seats.at_last_failure(pods) if phase in ("failed", "failing") else pods), *spare],
@@ -150,7 +144,7 @@ def _ending(found: Found, pods: list[Pod]) -> _Ending | None:
         return _Ending(phase, wire.reason, wire.message, pod.finished_at) if has_ended else None
     # Ray's `jobStatus` is that of the latest try, and final only when no other follows.
     ray_word = status.jobStatus if status.jobDeploymentStatus == "Complete" else ""
-    for phase, words in _ENDINGS.items():
+    for phase, words in kinds.ENDINGS.items():
         if condition := next(filter(None, map(status.condition, words)), None):
             return _Ending(phase, condition.reason, condition.message, condition.lastTransitionTime)
         if state.phase in words:

@@ -4,12 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from trainsleuth.model.job import Restarts
+from trainsleuth.model.job import Phase, Restarts
 from trainsleuth.platforms.kubernetes import objects
 from trainsleuth.platforms.kubernetes.objects import BatchSpec, JobObject, JobSpec, PodObject, PodSpec
 from trainsleuth.platforms.kubernetes.resources import PODS, SUPPORTING, Resource
 
 RAY_CLUSTER_LABEL = "ray.io/cluster"
+# The types of conditions, and the words of Ray and Volcano. The first that applies decides.
+ENDINGS: dict[Phase, tuple[str, ...]] = {
+    "stopped": ("STOPPED", "Aborted", "Aborting", "Terminated", "Terminating"),
+    "failed": ("Failed", "FailureTarget", "FAILED", "ValidationFailed"),
+    "succeeded": ("Succeeded", "Complete", "Completed", "Completing", "SuccessCriteriaMet"),
+}
 
 _DEFAULT_BACKOFF_LIMIT = 6
 

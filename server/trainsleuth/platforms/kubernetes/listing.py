@@ -41,7 +41,7 @@ async def list_jobs(cluster: Cluster, namespace: str, wanted: JobFilter, limit: 
     if on_node is not None:
         ran_there = {found.id for pod in on_node if (found := index.top_of(pod))}
         tops = [found for found in tops if found.id in ran_there]
-        listing.notes.append(Phrase("note.node_by_pods", node=wanted.node))
+        listing.notes += [] if tops else [Phrase("note.node_by_pods", node=wanted.node)]
     if wanted.user or wanted.mine:
         tops = await _of_user(cluster, tops, wanted.user, listing)
     rest = wanted.model_copy(update={"user": None})

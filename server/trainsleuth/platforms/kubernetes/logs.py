@@ -5,16 +5,14 @@ from functools import partial
 
 from trainsleuth.model.job import Period, Pod
 from trainsleuth.model.telemetry import PodLog
-from trainsleuth.platforms.kubernetes.finding import Found
-from trainsleuth.platforms.kubernetes.pods import telling_status
 from trainsleuth.platforms.kubernetes.resources import Cluster
 
 # How far before a period's end each further request starts.
 _LOOKS_BACK = (timedelta(seconds=30), timedelta(minutes=10), timedelta(hours=3), timedelta(days=3650))
 
 
-async def read_log(cluster: Cluster, found: Found, pod: Pod, limit: int, period: Period) -> PodLog:
-    read = partial(cluster.log, found.namespace, pod.id, pod.container, previous=_is_previous(found, pod))
+async def read_log(cluster: Cluster, namespace: str, pod: Pod, limit: int, period: Period) -> PodLog:
+    read = partial(cluster.log, namespace, pod.id, pod.container, previous=pod.previous_run)
     newest = await read(limit, since=period.since)
     log = PodLog(pod=pod.id, lines=_within(newest, period), truncated=len(newest) >= limit)
     if not (period.until and log.truncated and _passes(newest, period.until)):
@@ -33,17 +31,6 @@ async def read_log(cluster: Cluster, found: Found, pod: Pod, limit: int, period:
         if is_all or len(lines) >= limit:
             break
     return log
-
-
-def _is_previous(found: Found, pod: Pod) -> bool:
-    """Containers restart one by one, so a sidecar can have run on through the trainer's earlier run."""
-    wire = found.pods_by_name.get(pod.id)
-    telling = wire and telling_status(wire)
-    if not (pod.previous_run and wire and telling) or telling.name == pod.container:
-        return pod.previous_run
-    statuses = (*wire.status.initContainerStatuses, *wire.status.containerStatuses)
-    ends = (each.lastState.terminated for each in statuses if each.name == pod.container)
-    return any(end and end.finishedAt and end.finishedAt >= (pod.started_at or end.finishedAt) for end in ends)
 
 
 def _within(lines: list[str], period: Period) -> list[str]:

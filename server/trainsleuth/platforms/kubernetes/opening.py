@@ -14,7 +14,7 @@ from trainsleuth.platforms.kubernetes.api import Api
 from trainsleuth.platforms.kubernetes.dialect import KubernetesDialect
 from trainsleuth.platforms.kubernetes.ids import checked_namespace, parse_id
 from trainsleuth.platforms.kubernetes.kubeconfig import find_context
-from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Scope
+from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Place
 from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.wire import echo, unwrap
@@ -54,16 +54,16 @@ async def open_live(target: Target, now: datetime, recorder: Recorder | None) ->
     )
     if job_id and not job_id.was_respelled:
         resolved.job_id = str(replace(job_id, namespace=resolved.workspace))
-    scope = Scope(namespace or "default", resolved.user, only_namespace=bool(unwrap(target.namespace)))
-    return _open(api, account, Prometheus(recorder=recorder), resolved, scope, now, recorder)
+    place = Place(namespace or "default", resolved.user, only_namespace=bool(unwrap(target.namespace)))
+    return _open(api, account, Prometheus(recorder=recorder), resolved, place, now, recorder)
 
 
 def open_replay(recording: Recording, recorder: Recorder | None) -> KubernetesPlatform:
     dialect, playback, target = KubernetesDialect(None), Playback(recording), recording.target
     api = Api(Gate(dialect, playback, recorder), dialect)
     account = KubernetesAccount(origin=Phrase("setup.replay"))
-    scope = Scope(checked_namespace(target.workspace) or "default", target.user)
-    return _open(api, account, Prometheus(playback, recorder), target, scope, recording.now.astimezone(UTC), recorder)
+    place = Place(checked_namespace(target.workspace) or "default", target.user)
+    return _open(api, account, Prometheus(playback, recorder), target, place, recording.now.astimezone(UTC), recorder)
 
 
 def _open(
@@ -71,12 +71,12 @@ def _open(
     account: KubernetesAccount,
     prometheus: Prometheus,
     target: ResolvedTarget,
-    scope: Scope,
+    place: Place,
     now: datetime,
     recorder: Recorder | None,
 ) -> KubernetesPlatform:
     if recorder:
         recorder.begin(target, now)
     job_id = parse_id(target.job_id)
-    check = partial(permissions.check_setup, api, account, scope.namespace)
-    return KubernetesPlatform(api, scope, job_id and replace(job_id, namespace=scope.namespace), now, check, prometheus)
+    check = partial(permissions.check_setup, api, account, place.namespace)
+    return KubernetesPlatform(api, place, job_id and replace(job_id, namespace=place.namespace), now, check, prometheus)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import ChosenBy, Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisation
+from trainsleuth.model.usage import UsageQuery, Workloads
 from trainsleuth.platforms.base import Platform
 from trainsleuth.platforms.choosing import choose_job
 from trainsleuth.platforms.kubernetes import events, jobs, listing
@@ -20,8 +22,10 @@ from trainsleuth.platforms.kubernetes.logs import read_log
 from trainsleuth.platforms.kubernetes.nodes import read_node_health
 from trainsleuth.platforms.kubernetes.recreations import add_recreations
 from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
+from trainsleuth.platforms.kubernetes.usage.reading import UsageReader
 from trainsleuth.platforms.kubernetes.waiting import read_queue_facts
 from trainsleuth.platforms.prometheus.client import Prometheus
+from trainsleuth.platforms.prometheus.utilisation import RunningPod, pod_utilisation
 
 # What `generateName` and a CronJob add to a name.
 _SUFFIX = r"-?[bcdfghjklmnpqrstvwxz2456789]{5}|-\d{8}"
@@ -29,7 +33,7 @@ _SIMILAR_NAMES = 200
 
 
 @dataclass(frozen=True)
-class Scope:
+class Place:
     namespace: str
     # Whose newest job is meant, if not the caller's.
     user: str | None = None
@@ -41,19 +45,19 @@ class KubernetesPlatform(Platform):
     def __init__(
         self,
         cluster: Cluster,
-        scope: Scope,
+        place: Place,
         job_id: JobId | None,
         now: datetime,
         check: Callable[[], Awaitable[Setup]],
         prometheus: Prometheus | None = None,
     ) -> None:
         self.cluster = cluster
-        self.namespace = scope.namespace
+        self.namespace = place.namespace
         # None for saved output.
         self.prometheus = prometheus
         self.now = now
         self._job_id = job_id
-        self._scope = scope
+        self._place = place
         self._check = check
         self._found: dict[str, Found] = {}
 
@@ -74,6 +78,10 @@ class KubernetesPlatform(Platform):
             job = jobs.translate_job(found, now, creation_refused=True)
         if found.kind.recreates_pods:
             add_recreations(job, said)
+        if self.prometheus and self.prometheus.available:
+            job.supplies.append("utilisation")
+        if chosen_by == "newest" and not job.user:
+            job.notes.append(Phrase("note.unmarked_are_mine"))
         job.chosen_by = chosen_by
         return job
 
@@ -95,14 +103,24 @@ class KubernetesPlatform(Platform):
         return result
 
     async def pod_log(self, job: Job, pod: Pod, limit: int, period: Period | None = None) -> PodLog:
-        return await read_log(self.cluster, await self._find(job.id), pod, limit, period or Period())
+        return await read_log(self.cluster, job.namespace or self.namespace, pod, limit, period or Period())
 
     async def logged_since(self, job: Job, pod: Pod, since: datetime) -> bool:
         namespace = job.namespace or self.namespace
         return bool(await self.cluster.log(namespace, pod.id, pod.container, 1, pod.previous_run, since))
 
     async def utilisation(self, job: Job) -> list[PodUtilisation]:
-        raise TrainsleuthError("no_utilisation")
+        if not (self.prometheus and self.prometheus.available):
+            raise TrainsleuthError("no_utilisation")
+        pods = [RunningPod(job.namespace or "", pod.id, started_at=pod.started_at) for pod in job.pods]
+        return await pod_utilisation(self.prometheus, pods, job.finished_at or self.now)
+
+    async def workloads(self, query: UsageQuery) -> Workloads:
+        if self.prometheus is None:
+            return await super().workloads(query)
+        waiting = await self._find(query.waiting.id) if query.waiting else None
+        reader, only = UsageReader(self.cluster, query, self.now), self._place.only_namespace and not waiting
+        return await reader.read(self.namespace, only, waiting, self.prometheus)
 
     async def node_health(self, job: Job, node: str) -> NodeHealth:
         return await read_node_health(self.cluster, job, node)
@@ -115,7 +133,7 @@ class KubernetesPlatform(Platform):
 
     async def _target(self) -> tuple[Found, ChosenBy | None]:
         if (wanted := self._job_id) is None:
-            newest = await self.cluster.learn("job", lambda: choose_job(self, None, self._scope.user))
+            newest = await self.cluster.learn("job", lambda: choose_job(self, None, self._place.user))
             return await self._find(newest), "newest"
         try:
             return await self._find(str(wanted)), "name" if wanted.was_respelled else None
@@ -127,11 +145,11 @@ class KubernetesPlatform(Platform):
 
     async def _choose_by(self, name: str, absent: TrainsleuthError) -> str:
         """The one job whose name was generated from this one. Other names that hold it are listed in the error."""
-        similar = await or_gap(self.list_jobs(JobFilter(name=name, user=self._scope.user), _SIMILAR_NAMES), "job", [])
+        similar = await or_gap(self.list_jobs(JobFilter(name=name, user=self._place.user), _SIMILAR_NAMES), "job", [])
         if not (similar and similar.jobs):
             raise absent
         generated = [job.id for job in similar.jobs if re.fullmatch(f"{re.escape(name)}(?:{_SUFFIX})", job.name)]
-        return generated[0] if len(generated) == 1 else await choose_job(self, name, self._scope.user)
+        return generated[0] if len(generated) == 1 else await choose_job(self, name, self._place.user)
 
     async def _find(self, job_id: str) -> Found:
         if job_id not in self._found:

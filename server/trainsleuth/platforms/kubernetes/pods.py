@@ -57,13 +57,13 @@ def training_container(spec: PodSpec, default: str | None = None) -> Container |
 
 
 def restart_count(wire: PodObject) -> int:
-    status = telling_status(wire)
+    status = _telling_status(wire)
     return status.restartCount if status else 0
 
 
 def translate_pod(wire: PodObject) -> Pod:
     """Its `earlier` holds the container's previous run, if it had one."""
-    status = telling_status(wire) or ContainerStatus(name=_trainer_name(wire))
+    status = _telling_status(wire) or ContainerStatus(name=_trainer_name(wire))
     pod = Pod(
         id=wire.metadata.name,
         uid=wire.metadata.uid or None,
@@ -97,7 +97,7 @@ def _trainer_name(wire: PodObject) -> str:
     return container.name if container else ""
 
 
-def telling_status(wire: PodObject) -> ContainerStatus | None:
+def _telling_status(wire: PodObject) -> ContainerStatus | None:
     """The training container's, unless another container is what keeps the pod from starting."""
     name = _trainer_name(wire)
     trainer = next((each for each in wire.status.containerStatuses if name in (each.name, "")), None)

@@ -32,11 +32,16 @@ class Resource(Generic[W]):
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 
+def viewed_as(resource: Resource[Any], wire: type[W]) -> Resource[W]:
+    """The same resource, with other fields kept."""
+    return Resource(resource.kind, resource.plural, wire, resource.group, resource.versions, resource.namespaced)
+
+
 _KUEUE = ("kueue.x-k8s.io", ("v1beta2", "v1beta1"))
 _VOLCANO = ("scheduling.volcano.sh", ("v1beta1",))
 
 PODS = Resource("Pod", "pods", objects.PodObject)
-TENANTS = Resource("Pod", "pods", objects.Tenant)
+TENANTS = viewed_as(PODS, objects.Tenant)
 EVENTS = Resource("Event", "events", objects.EventObject)
 NODES = Resource("Node", "nodes", objects.NodeObject, namespaced=False)
 QUOTAS = Resource("ResourceQuota", "resourcequotas", objects.ResourceQuota)
@@ -46,9 +51,10 @@ CLUSTER_QUEUES = Resource("ClusterQueue", "clusterqueues", objects.Queue, *_KUEU
 POD_GROUPS = Resource("PodGroup", "podgroups", objects.QueueEntry, *_VOLCANO)
 VOLCANO_QUEUES = Resource("Queue", "queues", objects.Queue, *_VOLCANO, namespaced=False)
 RAY_CLUSTERS = Resource("RayCluster", "rayclusters", objects.JobObject, "ray.io")
+NOTEBOOKS = Resource("Notebook", "notebooks", objects.Object, "kubeflow.org", ("v1", "v1beta1"))
 
 SUPPORTING: tuple[Resource[Any], ...] = (
-    *(EVENTS, QUOTAS, NODES, RAY_CLUSTERS),
+    *(EVENTS, QUOTAS, NODES, RAY_CLUSTERS, NOTEBOOKS),
     *(WORKLOADS, LOCAL_QUEUES, CLUSTER_QUEUES, POD_GROUPS, VOLCANO_QUEUES),
 )
 

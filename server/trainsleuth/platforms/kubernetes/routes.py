@@ -6,6 +6,7 @@ from trainsleuth.platforms.kubernetes import objects
 from trainsleuth.platforms.kubernetes.gpu_resources import GPU_RESOURCES
 from trainsleuth.platforms.kubernetes.kinds import RESOURCES
 from trainsleuth.platforms.kubernetes.resources import TENANTS, Resource
+from trainsleuth.platforms.kubernetes.usage.records import RECORDS
 from trainsleuth.platforms.wire import Route, Text
 
 Access = Literal["get", "list", "list_everywhere"]
@@ -36,7 +37,7 @@ def _route(resource: Resource[Any], version: str, access: Access) -> Route[Any]:
 _ACCESSES: tuple[Access, ...] = ("get", "list", "list_everywhere")
 BY_RESOURCE = {
     (resource, version, access): _route(resource, version, access)
-    for resource in (*RESOURCES, TENANTS, *GPU_RESOURCES)
+    for resource in (*RESOURCES, TENANTS, *RECORDS, *GPU_RESOURCES)
     for version in resource.versions
     for access in _ACCESSES
 }

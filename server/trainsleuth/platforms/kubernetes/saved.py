@@ -16,7 +16,7 @@ from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import Found, as_found, top_of, with_pods
 from trainsleuth.platforms.kubernetes.ids import JobId, parse_id
 from trainsleuth.platforms.kubernetes.jobs import translate_job
-from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Scope
+from trainsleuth.platforms.kubernetes.platform import KubernetesPlatform, Place
 from trainsleuth.platforms.kubernetes.resources import EVENTS, MOST_OBJECTS, TENANTS, Resource
 from trainsleuth.platforms.wire import W, echo
 from trainsleuth.redaction import redact_data
@@ -132,7 +132,7 @@ async def open_saved(documents: Sequence[Any], job_id: str | None) -> Kubernetes
             raise TrainsleuthError("several_jobs_saved", count=len(tops), choices=choices)
         wanted = JobId(candidates[0].namespace, candidates[0].kind, candidates[0].name)
     now = cluster.latest_time or datetime.now(UTC)
-    return KubernetesPlatform(cluster, Scope(wanted.namespace or "default"), wanted, now, _needs_nothing)
+    return KubernetesPlatform(cluster, Place(wanted.namespace or "default"), wanted, now, _needs_nothing)
 
 
 async def _needs_nothing() -> Setup:
