@@ -13,8 +13,10 @@ import random
 import subprocess
 import sys
 import tempfile
+import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.support import pai, siflow
 
@@ -28,6 +30,22 @@ def jobs(size: int, now: datetime):
         runs, idle = number % 20 == 0, number % 2 == 1
         created = now - timedelta(hours=chance.uniform(3, 700 if runs else 160))
         yield number, f"user-{chance.randrange(200)}", runs, idle, idle and chance.random() < 0.4, created
+
+
+class QuickPai(pai.StandIn):
+    """Selects and sorts once for each listing. Doing so for every page would outlast the command's deadline."""
+
+    def __init__(self):
+        super().__init__()
+        self._selected, self._selecting = {}, threading.Lock()
+
+    def _list_jobs(self, query):
+        unpaged = {name: value for name, value in query.items() if not name.startswith("Page")}
+        with self._selecting:
+            if (key := json.dumps(unpaged)) not in self._selected:
+                with patch.object(self, "_page", lambda _, name, jobs: {name: jobs}):
+                    self._selected[key] = super()._list_jobs(unpaged)["Jobs"]
+            return self._page(query, "Jobs", self._selected[key])
 
 
 def fill_pai(stand_in: pai.StandIn, size: int) -> None:
@@ -54,7 +72,7 @@ def fill_siflow(stand_in: siflow.StandIn, size: int) -> None:
         stand_in.add(siflow.make_task(status, number, name=f"run-{number}", **times, **fields))
 
 
-PLATFORMS = {"pai": (pai.StandIn, fill_pai), "siflow": (siflow.StandIn, fill_siflow)}
+PLATFORMS = {"pai": (QuickPai, fill_pai), "siflow": (siflow.StandIn, fill_siflow)}
 
 
 def measure(arguments: list[str], environment: dict[str, str]) -> tuple[str, float, float]:

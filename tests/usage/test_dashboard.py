@@ -8,6 +8,7 @@ from tests.support.programs import require
 from tests.support.usage import crowd, queued, running, spot, summary
 from trainsleuth.model.job import Job
 from trainsleuth.reports.dashboard.page import dashboard
+from trainsleuth.reports.usage import whole
 from trainsleuth.reports.wording import load_phrases
 
 TOKEN = "hf_" + "a1B2" * 9
@@ -37,7 +38,7 @@ def show(browser, tmp_path):
     page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
 
     def open_page(result, language="en"):
-        file.write_text(dashboard(result, language), encoding="utf-8")
+        file.write_text(dashboard(result, whole(result, language), language), encoding="utf-8")
         page.goto(file.as_uri())
         return page
 

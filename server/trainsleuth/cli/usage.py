@@ -45,15 +45,16 @@ def usage(output: Output, html: Path | None, use_demo: bool, **source: Any) -> N
     if use_demo and any(source[name] for name in ("job_id", "since", "until", "replay")):
         raise click.UsageError("--demo has one fixed period, and takes no JOB, --since, --until or --replay.")
     result = _read(source | {"replay": [_DEMO]} if use_demo else source, for_dashboard=html is not None)
+    data = whole(result, output.language) if html or output.as_json else {}
     if html:
         from trainsleuth.reports.dashboard.page import dashboard
 
         try:
-            html.write_text(dashboard(result, output.language), encoding="utf-8")
+            html.write_text(dashboard(result, data, output.language), encoding="utf-8")
         except OSError as error:
             raise TrainsleuthError("cannot_write", path=str(html), problem=error.strerror) from error
     if output.as_json:
-        output.data(whole(result, output.language))
+        output.data(data)
     else:
         output.answer(fitted(result, output.language))
     if html:

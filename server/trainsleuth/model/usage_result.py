@@ -201,9 +201,10 @@ class UsageResult(Result):
     idle: Idle
     idle_details: IdleDetails
     # Those that hold resources, the largest first; then those that wait; then those that ended.
-    tasks: list[Task]
+    # Kept out of the repr, which `asyncio.run` takes of its result.
+    tasks: list[Task] = Field(repr=False)
     definitions: dict[str, Phrase]
     gaps: list[Gap]
     # How many rows each list lost to the size limit. The totals include them.
     omitted: dict[str, int] = {}
-    idle_views: list[IdleView] = Field(default=[], exclude=True)
+    idle_views: list[IdleView] = Field(default=[], exclude=True, repr=False)

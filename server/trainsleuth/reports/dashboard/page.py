@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from importlib.resources import files
+from typing import Any
 
 from trainsleuth.model.base import Language
 from trainsleuth.model.usage_result import Task, UsageResult
@@ -32,14 +33,14 @@ _PAGE = """<!doctype html>
 """
 
 
-def dashboard(result: UsageResult, language: Language) -> str:
+def dashboard(result: UsageResult, data: dict[str, Any], language: Language) -> str:
+    """`data` is `whole(result)`, which takes too long to make twice."""
     labels = {
         key.removeprefix(_LABEL_PREFIX): text[language]
         for key, text in load_phrases().items()
         if key.startswith(_LABEL_PREFIX)
     }
-    data = whole(result, language)
-    data |= {
+    data = data | {
         # Without their keys, which would be most of the file.
         "tasks": [list(task.values()) for task in data["tasks"]],
         "task_keys": list(Task.model_fields),
