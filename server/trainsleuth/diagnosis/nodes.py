@@ -83,13 +83,19 @@ def node_fault(dossier: Dossier, nodes: list[str] | None = None) -> Conclusion |
     return Conclusion(cause, "direct", [cite_text(f"node {node}", sign.message, leading=True)], culprit)
 
 
+def timely_signs(dossier: Dossier, node: str) -> list[NodeSign]:
+    """What the node reported while it mattered to the job."""
+    signs = dossier.nodes[node].signs if node in dossier.nodes else []
+    return [sign for sign in signs if _is_timely(dossier, node, sign, _cause_of(dossier, sign))]
+
+
 def _cause_of(dossier: Dossier, sign: NodeSign) -> str | None:
     match = None if sign.cause else classify(dossier.matcher, sign.message)
     cause = match.signature.cause if match and match.signature.role == "origin" else sign.cause
     return cause if cause and (cause in _DEPARTURES or load_causes()[cause].layer in ("hardware", "driver")) else None
 
 
-def _is_timely(dossier: Dossier, node: str, sign: NodeSign, cause: str) -> bool:
+def _is_timely(dossier: Dossier, node: str, sign: NodeSign, cause: str | None) -> bool:
     job = dossier.job
     if sign.time is None:
         return sign.holds and not job.ended

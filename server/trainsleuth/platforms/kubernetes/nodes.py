@@ -35,12 +35,12 @@ async def read_node_health(cluster: Cluster, job: Job, name: str) -> NodeHealth:
         for event in events[-_NEWEST_EVENTS:]
     ]
     if node:
-        health.signs += [_sign(each) for each in node.status.conditions if _is_abnormal(each)]
+        health.signs += [_sign(each) for each in node.status.conditions if is_abnormal(each)]
         health.signs += _reclaims(node, job)
     return health
 
 
-def _is_abnormal(condition: Condition) -> bool:
+def is_abnormal(condition: Condition) -> bool:
     """Most conditions name a problem. A few name what is well, and are true while it is."""
     if condition.type.endswith(("Ready", "Healthy")):
         return condition.status == "False" or (condition.type, condition.status) == ("Ready", "Unknown")

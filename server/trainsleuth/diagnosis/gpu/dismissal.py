@@ -1,0 +1,102 @@
+"""Finds the signs that no longer stand: those from before the last boot, and those that later readings refute."""
+
+from datetime import UTC, datetime, timedelta
+
+from trainsleuth.catalog.gpu_faults import gauge_fault
+from trainsleuth.diagnosis.gpu.cards import Cards
+from trainsleuth.diagnosis.gpu.signs import Sign
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.gpu_evidence import Capture, NodeEvidence, Reading
+
+PREDATES_BOOT = "gpu.why.predates_boot"
+
+_WIDEST_OFFSET = timedelta(hours=14)
+_SEES_CARDS = ("smi", "smi_summary", "nvlink")
+# What a comparison between cards was made from.
+_COMPARED = {"nvlinks_down": "nvlinks_up", "pcie_degraded": "pcie_width"}
+
+
+def is_before(earlier: datetime | None, later: datetime | None) -> bool | None:
+    """None when a time is missing, or when the answer depends on the node's zone and that is not known."""
+    if earlier is None or later is None:
+        return None
+    if (earlier.tzinfo is None) == (later.tzinfo is None):
+        return earlier < later
+    difference = later.replace(tzinfo=later.tzinfo or UTC) - earlier.replace(tzinfo=earlier.tzinfo or UTC)
+    return difference > timedelta(0) if abs(difference) > _WIDEST_OFFSET else None
+
+
+def predates_boot(sign: Sign, evidence: NodeEvidence) -> bool | None:
+    message = sign.message
+    if message and (message.holds or message.ended == "boot"):
+        return not message.holds
+    orders = [is_before(sign.last, each.booted_at) for each in evidence.captures if each.booted_at]
+    if any(orders):
+        return True
+    return False if False in orders or sign.capture.has_boot else None
+
+
+def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
+    faults = [sign for sign in signs if sign.fault.severity == "fault"]
+    for sign in faults:
+        ended = sign.message and sign.message.ended
+        # A restart repairs no hardware, and a detector forgets an error after one.
+        outlasts_boot = sign.fault.remedy in ("repair", "power", "reseat") and not (ended and ended != "boot")
+        if later := next((each for each in refuters(sign, signs, evidence, cards) if _is_later(each, sign)), None):
+            sign.dismissal = Phrase("gpu.why.refuted", source=later.source)
+        if outlasts_boot:
+            continue
+        if predates_boot(sign, evidence):
+            sign.dismissal = Phrase(PREDATES_BOOT)
+        elif ended:
+            sign.dismissal = Phrase(f"gpu.why.{ended}")
+    if not any(sign.dismissal is None and sign.fault.gauge != "withheld" for sign in faults):
+        _excuse_withholding(faults, evidence)
+
+
+def _is_later(capture: Capture, sign: Sign) -> bool:
+    """An alert only repeats a metric, so the metric itself outweighs it unless it is known to be older."""
+    order = is_before(sign.last, capture.time)
+    return bool(order) or (sign.capture.kind == "alerts" and capture.kind == "dcgm" and order is None)
+
+
+def refuters(sign: Sign, signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> list[Capture]:
+    """The captures that would show the fault and do not, whenever they were made."""
+    gauge = sign.fault.gauge
+    gauges = sign.fault.shown_by or ([_COMPARED.get(gauge, gauge)] if gauge else [])
+    found = []
+    for capture in evidence.captures:
+        is_same_run = capture.source == sign.capture.source and (sign.last is None or sign.last == capture.time)
+        if capture is sign.capture or is_same_run or not capture.readings:
+            continue
+        of_card = [each for each in capture.readings if sign.card is None or cards.whole(each.card) == sign.card]
+        readings = [each for each in of_card if each.gauge in gauges]
+        shows_it = any(
+            each.capture is capture and each.fault.cause == sign.fault.cause and each.fault.severity == "fault"
+            and sign.card in (None, each.card)
+            for each in signs
+        )  # fmt: skip
+        if readings and not shows_it and _covers(capture, sign, gauges, readings):
+            found.append(capture)
+    return found
+
+
+def _covers(capture: Capture, sign: Sign, gauges: list[str], readings: list[Reading]) -> bool:
+    if any(each.value >= fault.at_least for each in readings if (fault := gauge_fault(each.gauge))):
+        return False
+    if "lost" in gauges and sign.fault.cause.startswith("hardware") and sign.card is None:
+        # With no card named, only a count that is known to be whole shows that none is gone.
+        return (capture.complete and capture.kind in _SEES_CARDS and len(capture.cards) % 2 == 0) or len(
+            capture.cards
+        ) == 1
+    # The first gauge is the one that tells. A scrape often has only the others.
+    has_telling_gauge = any(each.gauge == gauges[0] for each in readings) or sign.capture.kind == "alerts"
+    return has_telling_gauge and (capture.complete or sign.card is not None)
+
+
+def _excuse_withholding(faults: list[Sign], evidence: NodeEvidence) -> None:
+    """A card that was isolated by hand stays withheld after its repair."""
+    if all(any(each.complete for each in evidence.of_kind(kind)) for kind in ("smi", "kernel_log")):
+        for sign in faults:
+            if sign.fault.gauge == "withheld":
+                sign.meaning = sign.meaning._replace(fault=sign.fault.model_copy(update={"severity": "note"}))

@@ -1,0 +1,136 @@
+"""The steps that isolate a fault, recover from it and lift the isolation."""
+
+from trainsleuth.catalog.gpu_faults import WITHOUT_A_DRAIN, Remedy
+from trainsleuth.diagnosis.gpu.commands import KERNEL_LOG, QUERY, WITHHELD_LIST, Commands, selection, withhold
+from trainsleuth.diagnosis.gpu.examination import Examination
+from trainsleuth.diagnosis.gpu.layers import ERRORS, READINGS, was_read
+from trainsleuth.model.base import Phrase
+from trainsleuth.model.gpu import AffectedJob, Lift, LiftCondition, Step
+from trainsleuth.model.gpu_evidence import NodeState, Tenant
+
+_RESTART_PLUGIN = "crictl stop $(crictl ps -q --name device-plugin)"
+_COMMANDS: dict[Remedy, str] = {
+    "inspect": f"{QUERY}; {KERNEL_LOG} | grep -E 'NVRM|SXid'",
+    "plugin": _RESTART_PLUGIN,
+    "cdi": "nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml",
+    "toolkit": "nvidia-ctk runtime configure --runtime=containerd --set-as-default && systemctl restart containerd",
+    "fabric_manager": "systemctl restart nvidia-fabricmanager",
+    "driver": "systemctl reboot",
+    "restart": "systemctl reboot",
+    "reboot": "systemctl reboot",
+    "node": "journalctl -u kubelet -n 200; journalctl -k -b -1 -n 200",
+}
+# A remedy that another one includes, or makes pointless.
+_INCLUDED_IN: dict[Remedy, tuple[Remedy, ...]] = {
+    "reset": ("restart", "reboot", "driver", "provider", "reseat", "repair"),
+    "restart": ("reboot", "driver", "provider", "reseat", "repair"),
+    "reboot": ("driver", "provider", "reseat", "repair"),
+}
+_MOST_REMEDIES = 3
+
+
+def _step(key: str, command: str | None = None, *, disruptive: bool = False, **values: object) -> Step:
+    return Step(what=Phrase(f"gpu.step.{key}", **values), command=command, disruptive=disruptive)
+
+
+def isolate(examination: Examination, commands: Commands) -> tuple[Step, ...]:
+    state, cordon = examination.evidence.state or NodeState(), commands.kubectl("cordon", "{node}")
+    if examination.isolation == "none":
+        return ()
+    if state.cordoned:
+        return (_step("cordoned"),)
+    if examination.isolation == "node":
+        return (_step("cordon", cordon),)
+    cards = [sign.card for sign in examination.own if sign.card and sign.fault.scope == "card"]
+    is_withheld = state.allocatable is not None and state.allocatable < (state.capacity or 0)
+    if is_withheld or not cards:
+        return (_step("withheld"),)
+    if state.can_withhold is False:
+        return (_step("cordon_for_card", cordon),)
+    withholding = _step("withhold", withhold(cards[0]))
+    return (withholding,) if state.can_withhold else (withholding, _step("cordon_for_card", cordon))
+
+
+def affected_jobs(examination: Examination) -> list[AffectedJob] | None:
+    """Those that must be told something come first."""
+    listings = [each.tenants for each in examination.evidence.captures if each.tenants is not None]
+    if not listings:
+        return None
+    tenants = {tenant.job_id: tenant for listing in listings for tenant in listing}
+    jobs = [_affected(tenant, examination) for tenant in tenants.values()] if examination.isolation != "none" else []
+    return sorted(jobs, key=lambda job: (not (job.tolerates_cordon or job.pinned_to), not job.running, job.job_id))
+
+
+def _affected(tenant: Tenant, examination: Examination) -> AffectedJob:
+    faulty = examination.faulty_cards
+    holds_card = any(examination.cards.whole(card) in faulty for card in tenant.pinned_cards)
+    return AffectedJob(
+        job_id=tenant.job_id,
+        pods=tenant.pods,
+        running=tenant.running,
+        tolerates_cordon=tenant.tolerates_cordon,
+        pinned_to="card"
+        if holds_card or (faulty and tenant.sees_all_cards)
+        else "node"
+        if tenant.pinned_to_node
+        else None,
+        elastic=tenant.elastic,
+        must_checkpoint=tenant.running and examination.drain,
+    )
+
+
+def remedy_steps(examination: Examination) -> list[Step]:
+    wanted = examination.remedies
+    remedies = [each for each in wanted if not any(other in wanted for other in _INCLUDED_IN.get(each, ()))]
+    remedies = [each for each in remedies if each not in ("program", "inspect")] or remedies
+    is_memory = examination.lead is not None and examination.lead.fault.cause == "hardware.gpu_memory"
+    commands = _COMMANDS | {"reset": f"nvidia-smi --gpu-reset{selection(examination.faulty_cards)}"}
+    steps = [
+        _step(each, commands.get(each), disruptive=each not in WITHOUT_A_DRAIN, is_memory=is_memory)
+        for each in remedies[:_MOST_REMEDIES]
+    ]
+    return [*steps, _step("plugin", _RESTART_PLUGIN)] if "toolkit" in remedies and "plugin" not in remedies else steps
+
+
+def recover(examination: Examination, commands: Commands, jobs: list[AffectedJob] | None) -> tuple[Step, ...]:
+    if not examination.drain:
+        return tuple(remedy_steps(examination))
+    steps = [_step("bug_report", "nvidia-bug-report.sh")]
+    saving = [job.job_id for job in jobs or [] if job.must_checkpoint]
+    has_unseen = any(each.withheld_tenants for each in examination.evidence.captures)
+    if jobs is None or has_unseen:
+        listing = commands.kubectl("get", "pods", "-A", "--field-selector", "spec.nodeName={node}")
+        steps.append(_step("checkpoint_any", listing))
+    elif saving:
+        steps.append(_step("checkpoint", count=len(saving)))
+    drain = commands.kubectl("drain", "{node}", "--ignore-daemonsets", "--delete-emptydir-data")
+    steps += [_step("drain", drain, disruptive=True), *remedy_steps(examination)]
+    if any(sign.layer in ("hardware", "driver") for sign in examination.own):
+        steps.append(_step("diagnostic", "dcgmi diag -r 3"))
+    return tuple(steps)
+
+
+def lift(examination: Examination, commands: Commands) -> Lift:
+    evidence, state = examination.evidence, examination.evidence.state
+    blocking = [sign for sign in examination.standing if sign.fault.scope != "process"]
+    from_cards = [sign for sign in blocking if sign.witness in ("smi", "dcgm", "lspci", "diagnostic")]
+    from_kernel = [sign for sign in blocking if sign.witness in ("kernel_log", "fabric_manager")]
+    tests = {
+        "cards": False if from_cards else was_read(evidence, READINGS) or None,
+        "kernel_log": False if from_kernel else was_read(evidence, ERRORS) or None,
+        "others": len(blocking) == len(from_cards) + len(from_kernel),
+    }
+    if blocking:
+        # What was read before the repair shows nothing about the node after it.
+        tests = {name: False if met is False else None for name, met in tests.items()}
+    met = False if False in tests.values() else None if None in tests.values() else True
+    is_withheld = bool(state and state.allocatable is not None and state.allocatable < (state.capacity or 0))
+    steps = []
+    if (examination.isolation == "gpu" and (state is None or state.can_withhold is not False)) or (
+        not blocking and (state is None or is_withheld)
+    ):
+        steps.append(_step("release", path=WITHHELD_LIST))
+    if blocking or state is None or state.cordoned:
+        steps.append(_step("uncordon", commands.kubectl("uncordon", "{node}")))
+    conditions = tuple(LiftCondition(what=Phrase(f"gpu.lift.{name}"), met=each) for name, each in tests.items())
+    return Lift(met=met, conditions=conditions, steps=tuple(steps))
