@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 
+import httpx
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.job import Pod
 from trainsleuth.platforms import transport
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.lanes import LANES
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.account import find_account
 from trainsleuth.platforms.pai.dialect import PaiDialect
@@ -40,7 +42,7 @@ def test_no_id_changes_the_route(value):
     except TrainsleuthError as error:
         assert error.kind == "bad_id"
     else:
-        sent = transport.httpx.URL("https://example.invalid" + path)
+        sent = httpx.URL("https://example.invalid" + path)
         assert sent.raw_path.decode().split("/") == ["", "api", "v1", "jobs", JOB_ID, "pods", value, "logs"]
 
 
@@ -137,8 +139,8 @@ async def test_a_pause_longer_than_the_budget_is_not_waited_for(pai):
 
 
 async def test_requests_run_together_up_to_the_limit(pai):
-    pai.add(make_job(pods=3 * transport.LANES))
-    together = threading.Barrier(transport.LANES, timeout=20)
+    pai.add(make_job(pods=3 * LANES))
+    together = threading.Barrier(LANES, timeout=20)
     inside, counts = set(), []
 
     def hold(request):
@@ -151,16 +153,16 @@ async def test_requests_run_together_up_to_the_limit(pai):
     async with opened() as platform:
         job = await platform.job()
         await asyncio.gather(*(platform.pod_log(job, pod, 100) for pod in job.pods))
-    assert max(counts) == transport.LANES
+    assert max(counts) == LANES
 
 
 async def test_cancelled_requests_free_their_lanes(pai):
-    pai.add(make_job(pods=transport.LANES))
+    pai.add(make_job(pods=LANES))
     pai.inject("GetPodLogs", Answer(manner="stall"))
     async with asyncio.timeout(20), opened() as platform:
         job = await platform.job()
         reading = asyncio.gather(*(platform.pod_log(job, pod, 100) for pod in job.pods), return_exceptions=True)
-        while len(pai.calls("GetPodLogs")) < transport.LANES:
+        while len(pai.calls("GetPodLogs")) < LANES:
             await asyncio.sleep(0.01)
         reading.cancel()
         with pytest.raises(asyncio.CancelledError):

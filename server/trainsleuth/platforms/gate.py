@@ -17,10 +17,11 @@ from tenacity import AsyncRetrying, RetryCallState, wait_random_exponential
 
 from trainsleuth import __version__
 from trainsleuth.errors import PlatformError
+from trainsleuth.platforms.lanes import Lane, Lanes
 from trainsleuth.platforms.outages import RouteHealth
 from trainsleuth.platforms.recording import Exchange, Playback, Recorder
 from trainsleuth.platforms.renewal import Renewal
-from trainsleuth.platforms.transport import Lane, Response, Transport
+from trainsleuth.platforms.transport import Response, Transport
 from trainsleuth.platforms.wire import Link, Reply, Request, Route, Text, W, Wire
 from trainsleuth.redaction import redact_data
 
@@ -105,6 +106,7 @@ class Gate:
         self._source = source
         self._recorder = recorder
         self._transport = Transport(link or Link())
+        self._lanes = Lanes()
         self._health: defaultdict[Route[Wire], RouteHealth] = defaultdict(RouteHealth)
         self._renewal = Renewal(source)
         self._learned = dict(source.recording.learned) if isinstance(source, Playback) else {}
@@ -168,7 +170,7 @@ class Gate:
     async def _attempt(self, account: Account, errand: _Errand) -> Reply:
         errand.pause = None
         while not (outage := await errand.health.wait_for_turn(errand.request)):
-            async with self._transport.lane() as lane:
+            async with self._lanes.one() as lane:
                 # The wait for a lane can be long enough for the route to go down.
                 if not errand.health.holds_back(errand.request):
                     return await self._exchange(lane, account, errand)
@@ -176,12 +178,13 @@ class Gate:
 
     async def _exchange(self, lane: Lane, account: Account, errand: _Errand) -> Reply:
         route, generation = errand.route, self._renewal.generation
-        await lane.assume(generation)
         headers = {**account.authorise(route, errand.url), "user-agent": self._dialect.user_agent}
         # Kubernetes serves logs as text/plain, and refuses a request that asks for that by name.
         headers |= {"accept": "*/*"} if route.reply is Text else {}
         started = time.monotonic()
-        response = await lane.get(errand.url, headers, errand.health.patience * 2**errand.timeouts)
+        response = await self._transport.get(
+            errand.url, headers, errand.health.patience * 2**errand.timeouts, generation
+        )
         seconds = time.monotonic() - started
         reduction = partial(self._redacted, errand, response, account.secrets)
         reply = await asyncio.to_thread(reduction) if len(response.content) > _INLINE_BYTES else reduction()
@@ -192,14 +195,14 @@ class Gate:
         errand.seconds += seconds
         errand.timeouts += reply.fault == "timeout"
         if errand.throttled:
-            self._transport.slow_down(lane, (asked_pause or 0) + BACKOFF_SECONDS)
+            self._lanes.slow_down(lane, (asked_pause or 0) + BACKOFF_SECONDS)
         expired = self._shows_expiry(errand, reply)
         if errand.throttled or _can_pass(reply) or (expired and await self._renewal.replace(generation)):
             errand.pause = asked_pause or 0
         if errand.pause is None and not reply.fault and not expired:
             errand.health.note_answer(errand.request, seconds)
             self._renewal.note_accepted(generation)
-            self._transport.speed_up()
+            self._lanes.speed_up()
         elif not errand.has_failed:
             errand.has_failed = True
             errand.health.note_failure()

@@ -1,29 +1,32 @@
-"""One GET over the network, bounded in time and size. Only the gate uses it."""
+"""One GET over the network, bounded in time and size. Only the gate uses it.
+
+It is sent with aiohttp, because with httpx a quarter of the time for a large job went into the requests themselves.
+"""
 
 import asyncio
 import os
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TYPE_CHECKING
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from trainsleuth.platforms.wire import Fault, Link
 
-LANES = 64
+if TYPE_CHECKING:
+    import aiohttp
+
 CONNECT_SECONDS = 3.0
 REQUEST_SECONDS = 10.0
 REPLY_BYTES = 32 * 2**20
-# Few lanes at a time read on past this size, or all together could fill the memory.
+_HEADER_BYTES = 2**16
+# Few replies at a time are read on past this size, or all together could fill the memory.
 _LARGE_BYTES = 2**19
 _LARGE_REPLIES = 3
-# A reply that is throttled closes this many lanes, and any other opens one. Halving would bring a
-# platform that refuses a few requests at random down to two or three lanes.
-_LANES_PER_THROTTLE = 3
-_LONGEST_REST_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -35,136 +38,126 @@ class Response:
     detail: str = ""
 
 
-class Lane:
-    """Carries one request at a time on its own connection. One large httpx pool spends its time assigning requests."""
+class Transport:
+    """Nothing is imported or connected before the first request, so a replay pays for neither."""
 
-    def __init__(self, transport: "Transport") -> None:
-        self._transport = transport
-        # How long it is to stay unused after its present request.
-        self.rest_seconds = 0.0
-        self._identity = 0
-        # No httpx client, which would keep cookies and log every address.
-        self._senders: dict[str | None, httpx.AsyncHTTPTransport] = {}
+    def __init__(self, link: Link) -> None:
+        # Whether any connection has been made.
+        self.reached = False
+        self._link = link
+        self._large_replies = asyncio.Semaphore(_LARGE_REPLIES)
+        self._proxies: dict[tuple[str, bytes], str | None] = {}
+        self._sessions: dict[int, aiohttp.ClientSession] = {}
 
-    async def get(self, url: httpx.URL, headers: Mapping[str, str], seconds: float) -> Response:
+    async def get(self, url: httpx.URL, headers: Mapping[str, str], seconds: float, identity: int) -> Response:
+        """Each `identity` has its own connections: one kept alive would go on presenting a replaced certificate."""
+        import aiohttp
+        import yarl
+
         try:
-            sender = self._sender(url)
-        except (OSError, ValueError, ImportError, httpx.InvalidURL):
+            session, proxy = self._session(identity), self._proxy_for(url)
+        except (OSError, ValueError):
             # Their text can quote the proxy's address, password included.
             return Response(fault="connection", detail="the proxy or certificate variables are not usable")
-        # Uncompressed, so that the size cap also bounds memory.
-        request = httpx.Request(
-            "GET",
-            url,
+        sending = session.get(
+            yarl.URL(str(url), encoded=True),
+            # Uncompressed, so that the size cap also bounds memory.
             headers={"accept": "application/json", **headers, "accept-encoding": "identity"},
-            extensions={"timeout": {"connect": CONNECT_SECONDS}, "sni_hostname": self._transport.link.server_name},
+            allow_redirects=False,
+            proxy=proxy,
+            server_hostname=self._link.server_name if url.scheme == "https" else None,
         )
         seconds = min(seconds, REQUEST_SECONDS)
         try:
             # One limit on the whole exchange, because a reply that trickles never trips a read timeout.
-            async with asyncio.timeout(seconds):
-                response = await self._read(await sender.handle_async_request(request))
-        except httpx.TimeoutException:
+            async with asyncio.timeout(seconds), sending as reply:
+                response = await self._read(reply)
+        except aiohttp.ConnectionTimeoutError:
             return Response(fault="timeout", detail=f"no connection within {CONNECT_SECONDS:g} s")
         except TimeoutError:
             response = Response(fault="timeout", detail=f"no complete reply within {seconds:.3g} s")
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            return Response(fault="connection", detail=str(error) or type(error).__name__)
-        self._transport.reached = True
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+            return Response(fault="connection", detail=_described(error))
+        self.reached = True
         return response
 
     async def close(self) -> None:
-        while self._senders:
-            await self._senders.popitem()[1].aclose()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
-    async def assume(self, identity: int) -> None:
-        """A connection that is kept alive would go on presenting a client certificate that has been replaced."""
-        if identity != self._identity:
-            self._identity = identity
-            await self.close()
+    def _session(self, identity: int) -> "aiohttp.ClientSession":
+        import aiohttp
 
-    def _sender(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
-        proxy = self._transport.proxy_for(url)
-        if proxy not in self._senders:
-            tls = self._transport.link.tls or _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-            self._senders[proxy] = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy)
-        return self._senders[proxy]
+        if identity not in self._sessions:
+            tls = self._link.tls or _trust(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+            self._sessions[identity] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+                auto_decompress=False,
+                max_field_size=_HEADER_BYTES,
+                middlewares=(_send_once,),
+            )
+        return self._sessions[identity]
 
-    async def _read(self, response: httpx.Response) -> Response:
-        status, chunks, size = response.status_code, [], 0
+    def _proxy_for(self, url: httpx.URL) -> str | None:
+        """Not left to aiohttp, which would also send the logins of `~/.netrc`."""
+        if (origin := (url.scheme, url.netloc)) not in self._proxies:
+            is_direct = not self._link.trust_env or proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host)
+            named = {} if is_direct else getproxies()
+            proxy = self._link.proxy or named.get(url.scheme) or named.get("all")
+            proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+            if proxy and not proxy.lower().startswith(("http://", "https://")):
+                raise ValueError("not an HTTP proxy")
+            self._proxies[origin] = proxy
+        return self._proxies[origin]
+
+    async def _read(self, reply: "aiohttp.ClientResponse") -> Response:
+        if 300 <= reply.status < 400:
+            return Response(reply.status, fault="redirect", detail="a redirect")
+        oversized = Response(reply.status, fault="oversized", detail=f"over {REPLY_BYTES / 2**20:g} MiB")
+        chunks, size = [], 0
         async with AsyncExitStack() as reading:
-            reading.push_async_callback(response.aclose)
-            if 300 <= status < 400:
-                return Response(status, fault="redirect", detail="a redirect")
-            async for chunk in response.aiter_raw():
+            async for chunk in reply.content.iter_any():
                 if size <= _LARGE_BYTES < size + len(chunk):
-                    await reading.enter_async_context(self._transport.large_replies)
+                    await reading.enter_async_context(self._large_replies)
+                    if (reply.content_length or 0) > REPLY_BYTES:
+                        return oversized
                 chunks.append(chunk)
                 size += len(chunk)
                 if size > REPLY_BYTES:
-                    return Response(status, fault="oversized", detail=f"over {REPLY_BYTES / 2**20:g} MiB")
-        return Response(status, response.headers, b"".join(chunks))
+                    return oversized
+        return Response(reply.status, reply.headers, b"".join(chunks))
+
+
+async def _send_once(request: "aiohttp.ClientRequest", send: "aiohttp.ClientHandlerType") -> "aiohttp.ClientResponse":
+    """After these errors aiohttp would send the request again, with a signature that has been used."""
+    import aiohttp
+
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError(_described(error)) from None
+
+
+def _described(error: Exception) -> str:
+    """Without the library's own text where that can quote a proxy's address, or the bytes of a reply."""
+    import aiohttp
+
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return str(error.__cause__ or "") or "no connection"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "the reply was cut short"
+    if isinstance(error, aiohttp.ServerDisconnectedError):
+        return "the server hung up"
+    if isinstance(error, aiohttp.ClientConnectionError | OSError):
+        return str(error) or type(error).__name__
+    return "the proxy's address or a header is not usable" if isinstance(error, ValueError) else "the reply is not HTTP"
 
 
 @lru_cache(maxsize=2)
 def _trust(*certificate_variables: str | None) -> ssl.SSLContext:
     """Shared between calls, because loading the trusted certificates takes longer than a request."""
     return httpx.create_ssl_context()
-
-
-class Transport:
-    """The lanes, whose number is the limit on concurrency. None connects before it is used."""
-
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.large_replies = asyncio.Semaphore(_LARGE_REPLIES)
-        # Whether any connection has been made.
-        self.reached = False
-        self._proxies: dict[tuple[str, bytes], str | None] = {}
-        self._lanes = [Lane(self) for _ in range(LANES)]
-        # Last in, first out, so that requests made in turn share one connection.
-        self._idle: asyncio.LifoQueue[Lane] = asyncio.LifoQueue()
-        self._closed: list[Lane] = []
-        self._width = LANES
-        for lane in self._lanes:
-            self._idle.put_nowait(lane)
-
-    def proxy_for(self, url: httpx.URL) -> str | None:
-        if self.link.proxy or not self.link.trust_env:
-            return self.link.proxy
-        if (origin := (url.scheme, url.netloc)) not in self._proxies:
-            named = {} if proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host) else getproxies()
-            proxy = named.get(url.scheme) or named.get("all")
-            self._proxies[origin] = f"http://{proxy}" if proxy and "://" not in proxy else proxy
-        return self._proxies[origin]
-
-    @asynccontextmanager
-    async def lane(self) -> AsyncIterator[Lane]:
-        lane = await self._idle.get()
-        try:
-            yield lane
-        finally:
-            if lane.rest_seconds:
-                asyncio.get_running_loop().call_later(lane.rest_seconds, self._take_back, lane)
-            else:
-                self._take_back(lane)
-
-    def slow_down(self, throttled: Lane, seconds: float) -> None:
-        throttled.rest_seconds = min(seconds, _LONGEST_REST_SECONDS)
-        self._width = max(1, self._width - _LANES_PER_THROTTLE)
-
-    def speed_up(self) -> None:
-        self._width = min(len(self._lanes), self._width + 1)
-
-    async def close(self) -> None:
-        for lane in self._lanes:
-            await lane.close()
-
-    def _take_back(self, lane: Lane) -> None:
-        lane.rest_seconds = 0
-        self._idle.put_nowait(lane)
-        to_close = len(self._lanes) - self._width
-        while len(self._closed) < to_close and not self._idle.empty():
-            self._closed.append(self._idle.get_nowait())
-        while len(self._closed) > to_close:
-            self._idle.put_nowait(self._closed.pop())

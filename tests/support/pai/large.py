@@ -18,7 +18,7 @@ from tests.support.pai.jobs import JOB_ID, NOW, make_job
 from tests.support.pai.server import environment
 
 RANKS_PER_POD = 8
-CAUSES = {"crash": "runtime.gpu_oom", "hang": "runtime.hang"}
+CAUSES = {"crash": "runtime.gpu_oom", "hang": "runtime.collective_mismatch"}
 _END = NOW - timedelta(minutes=5)
 _STEPS = 40
 _ELASTIC = f"{_END:%m%d %H:%M:%S}.293000 17 torch/distributed/elastic/multiprocessing/api.py:1002]"
@@ -31,16 +31,16 @@ _TIMED_OUT = (
 )
 
 
-def culprit(pods):
+def culprit(pods, job_id=JOB_ID):
     """As a verdict names it."""
     node = pods * 5 // 7
-    return {"rank": node * RANKS_PER_POD + 5, "pod": f"{JOB_ID}-worker-{node - 1}", "node": f"gpu-node-{node:02}"}
+    return {"rank": node * RANKS_PER_POD + 5, "pod": f"{job_id}-worker-{node - 1}", "node": f"gpu-node-{node:02}"}
 
 
 @contextmanager
-def large_job(story, pods, latency=0.0):
-    """Yields the environment variables that point trainsleuth at the job `JOB_ID`."""
-    command = [sys.executable, "-m", __name__, story, str(pods), str(latency)]
+def large_job(story, pods, latency=0.0, small="dlcsmall"):
+    """Yields the environment variables that point trainsleuth at the job `JOB_ID`, and at a crash of two pods."""
+    command = [sys.executable, "-m", __name__, story, str(pods), str(latency), small]
     root = Path(__file__).parents[3]
     # It ends when its input closes, so it cannot outlive a killed run.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=root) as server:
@@ -48,16 +48,16 @@ def large_job(story, pods, latency=0.0):
 
 
 class _Story:
-    def __init__(self, story, pods):
+    def __init__(self, story, pods, job_id=JOB_ID):
         self._story, self._culprit = story, culprit(pods)["rank"]
-        self._job = make_job("Failed", pods=pods, finished=_END)
+        self.job = make_job("Failed", job_id=job_id, pods=pods, finished=_END)
         last_step = _END - timedelta(seconds=600 if story == "hang" else 1)
         self._steps = [(step, f"{last_step - timedelta(seconds=2 * (_STEPS - step)):%F %T}") for step in range(_STEPS)]
 
     def answer(self, target):
         path, _, query = target.partition("?")
-        if path.endswith(JOB_ID):
-            return self._job.wire
+        if path.endswith(self.job.id):
+            return self.job.wire
         if not path.endswith("/logs"):
             return {"Events": [], "Jobs": [], "PodMetrics": [], "TotalCount": 0}
         role, index = path.split("/")[-2].split("-")[-2:]
@@ -101,7 +101,7 @@ class _Story:
             "Root Cause (first observed failure):",
             "[0]:",
             f"  time      : {_END:%F_%T}",
-            f"  host      : {JOB_ID}-{f'worker-{node - 1}' if node else 'master-0'}",
+            f"  host      : {self.job.id}-{f'worker-{node - 1}' if node else 'master-0'}",
             f"  rank      : {ranks[0]} (local_rank: 0)",
             f"  exitcode  : {code} (pid: 100)",
             "  error_file: <N/A>",
@@ -109,7 +109,7 @@ class _Story:
         ]
 
 
-async def _serve(story, latency):
+async def _serve(large, small, latency):
     loop = asyncio.get_running_loop()
 
     async def converse(reader, writer):
@@ -117,7 +117,8 @@ async def _serve(story, latency):
             while True:
                 head = await reader.readuntil(b"\r\n\r\n")
                 due = loop.time() + latency
-                body = json.dumps(story.answer(head.split()[1].decode())).encode()
+                target = head.split()[1].decode()
+                body = json.dumps((small if small.job.id in target else large).answer(target)).encode()
                 await asyncio.sleep(due - loop.time())
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         writer.close()
@@ -128,4 +129,5 @@ async def _serve(story, latency):
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(_Story(sys.argv[1], int(sys.argv[2])), float(sys.argv[3])))
+    story, pods, latency, small = sys.argv[1:]
+    asyncio.run(_serve(_Story(story, int(pods)), _Story("crash", 2, small), float(latency)))
