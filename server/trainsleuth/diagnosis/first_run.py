@@ -23,7 +23,8 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
     if (launch.head or launch.logs) and any(pod.phase != "pending" for pod in job.pods):
         verdict.first_run = _record(dossier, launch, verdict)
         _qualify(verdict, verdict.first_run)
-    return []
+    # The record rests on the logs in every scenario.
+    return dossier.want_logs() if launch.logs else []
 
 
 def _qualify(verdict: Verdict, record: FirstRun) -> None:
@@ -48,6 +49,8 @@ def _record(dossier: Dossier, launch: Launch, verdict: Verdict) -> FirstRun:
         "output_path": _output(log, launch) if log else None,
     }
     why = "unread" if log is None else "not_printed" if log.whole else "scrolled_away"
+    if log is None and all(pod.phase == "pending" for pod in job.pods if pod.id == launch.head) and launch.pods_known:
+        why = "no_head"
     checks = []
     for name, outcome in outcomes.items():
         status, finding = outcome or ("not_seen", Phrase(f"first_run.{why}"))

@@ -11,10 +11,13 @@ from trainsleuth.model.verdict import Culprit, Evidence, Verdict
 
 # What the other pods show when one of them is missing or has gone.
 _KNOCK_ON = ("network.rendezvous", "network.peer_lost", "runtime.stalled", "runtime.killed", "none", "unknown")
+# The head prints the metrics that show these, wherever they arise.
+_OF_ALL_WORKERS = ("runtime.numerics", "runtime.straggler")
 _USUAL_START_SECONDS = 30 * 60
 _STEPS_OF_SLACK = 3
 _ADDRESS = re.compile(r"\bip=([\w.:]+)")
 _LISTED_PODS = 3
+_NEEDED = ("pods", "logs")
 _UNRATED = Phrase("summary.unrated")
 
 
@@ -22,16 +25,17 @@ def look_through(dossier: Dossier, launch: Launch, verdict: Verdict) -> None:
     log = launch.head_log
     is_knock_on = verdict.cause in _KNOCK_ON
     if launch.flaws and (is_knock_on or verdict.scenario == "queue") and not (log and log.last_step):
-        flaw, *others = launch.flaws
+        flaw = launch.flaws[0]
         evidence = _cited(flaw.shown_by, (log.awaited or log.gave_up) if log else None)
-        notes = [other.summary for other in others[:_LISTED_PODS]]
-        _adopt(dossier, verdict, Conclusion(flaw.cause, "direct", evidence, None, notes, {}, flaw.summary, [flaw.step]))
+        _adopt(dossier, verdict, Conclusion(flaw.cause, "direct", evidence, summary=flaw.summary, steps=[flaw.step]))
+        verdict.notes = [note for note in verdict.notes if note.values.get("summary") != flaw.summary]
         return
     if log and is_knock_on and verdict.scenario != "queue" and (found := _by_stage(dossier, launch, log, verdict)):
         _adopt(dossier, verdict, found)
-    elif verdict.summary == _UNRATED and (gap := next((g for g in verdict.coverage.gaps if g.source == "logs"), None)):
+    elif verdict.summary == _UNRATED and (gap := next((g for g in verdict.coverage.gaps if g.source in _NEEDED), None)):
         verdict.next_steps = [gap.reason.remedy()]
-    verdict.notes += [flaw.summary for flaw in launch.flaws[:_LISTED_PODS]]
+    if log:
+        _amend_findings(dossier, launch, log, verdict)
     _place_relayed_error(dossier, launch, verdict)
 
 
@@ -66,7 +70,7 @@ def _head_down(dossier: Dossier, head: str, log: StartLog) -> Conclusion | None:
         return own
     evidence = [*own.evidence[:2], *_cited(log.last_line, log.ended)]
     if not log.ended:
-        evidence.append(cite_text(f"{head} status", dossier.pods[head].reason or ""))
+        evidence.append(cite_text(f"{head} events", dossier.pods[head].reason or ""))
     summary = Phrase("launch.head_down", ended=log.ended is not None, preparing=log.stage == "preparing")
     steps = _steps("previous_run", pod=head) + (_steps("keep_foreground") if log.ended and not log.last_step else [])
     return Conclusion("unknown", "symptom", evidence, Culprit(pod=head), summary=summary, steps=steps)
@@ -113,7 +117,7 @@ def _slow_join(launch: Launch, log: StartLog, absent: list[str]) -> Conclusion:
 def _untimed(dossier: Dossier, launch: Launch, log: StartLog, verdict: Verdict) -> Conclusion | None:
     """Lines have no times. The head's age against the program's own clock bounds how long it can have been silent."""
     started = dossier.pods[launch.head or ""].started_at
-    if verdict.coverage.unread_pods or started is None:
+    if verdict.coverage.unread_pods or not launch.pods_known or started is None:
         return None
     age = max(0, round((dossier.now - started).total_seconds()))
     step = log.last_step.number if log.last_step else verdict.progress and verdict.progress.last_step
@@ -133,6 +137,20 @@ def _untimed(dossier: Dossier, launch: Launch, log: StartLog, verdict: Verdict) 
     return Conclusion("unknown", "symptom", evidence, notes=notes, summary=summary, steps=steps)
 
 
+def _amend_findings(dossier: Dossier, launch: Launch, log: StartLog, verdict: Verdict) -> None:
+    if dossier.pods[launch.head or ""].phase == "failed" and verdict.cause != "network.rendezvous":
+        verdict.groups = [group for group in verdict.groups if group.cause not in _KNOCK_ON]
+    if verdict.cause not in ("none", "unknown"):
+        verdict.coverage.gaps = [gap for gap in verdict.coverage.gaps if gap.source != "recent_output"]
+    for dimension in verdict.health.dimensions if verdict.health else ():
+        if dimension.rating != "not_rated":
+            continue
+        if dimension.name == "hang" and log.stage == "waiting":
+            dimension.rating, dimension.finding = "bad", Phrase("hang.waits_for_nodes")
+        elif dimension.name == "throughput" and log.step_seconds:
+            dimension.finding = Phrase("throughput.mean_only", seconds=log.step_seconds)
+
+
 def _place_relayed_error(dossier: Dossier, launch: Launch, verdict: Verdict) -> None:
     """Ray prints every worker's errors in the head's log, with the address of the pod that they happened in."""
     head, log = dossier.pods.get(launch.head or ""), launch.head_log
@@ -143,6 +161,8 @@ def _place_relayed_error(dossier: Dossier, launch: Launch, verdict: Verdict) -> 
         return
     quoted = _ADDRESS.search(verdict.evidence[0].text)
     address = quoted[1] if quoted else log.raised_at
+    if address is None and verdict.cause in _OF_ALL_WORKERS:
+        return
     pods = [dossier.pods[pod] for pod in launch.addresses.get(address, [])] if address else [head]
     nodes = {pod.node for pod in pods}
     culprit = (verdict.culprit or Culprit()).model_copy(

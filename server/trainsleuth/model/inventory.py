@@ -19,6 +19,7 @@ class InventoryNode(Model):
     schedulable: bool = True
     disk_pressure: bool | None = None
     # By resource name, in cores, bytes or devices. `used` is the sum of its pods' requests, and not its load.
+    capacity: dict[str, float] = {}
     allocatable: dict[str, float] = {}
     used: dict[str, float] = {}
     architecture: str | None = None

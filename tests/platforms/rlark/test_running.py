@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.kubernetes.calls import gaps
+from tests.support.kubernetes.calls import gaps, ratings
 from tests.support.rlark import CLUSTER, ago, logs, task
 from tests.support.rlark.calls import diagnose, first_run, quoted, training
 
@@ -71,8 +71,8 @@ def test_a_crash_loop_is_seen_through_and_the_workers_are_not_blamed(rlark):
     job = rlark.add_job()
     job.phase = "Running"
     job.head.crash_loop(logs.head() + logs.traceback(NO_MODULE) + logs.STOPPING)
-    for name in ("env-0", "env-1"):
-        job.pod(name).crash_loop(logs.worker_without_head())
+    for rank, pod in enumerate(job.pods[1:], 1):
+        pod.crash_loop(logs.worker_without_head(rank))
     verdict = diagnose(job)
     assert (verdict["status"], verdict["scenario"], verdict["cause"]) == (
         "Running",
@@ -81,6 +81,7 @@ def test_a_crash_loop_is_seen_through_and_the_workers_are_not_blamed(rlark):
     )
     assert verdict["culprit"]["pod"] == job.head.name
     assert first_run(verdict)["training_signal"] == "failed"
+    assert "GCS" not in verdict["report"]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,7 @@ def test_a_cluster_whose_agent_is_down_is_not_rated(rlark):
     verdict = diagnose(job)
     assert (verdict["cause"], verdict["culprit"]) == ("unknown", None)
     assert ("logs", "agent_unreachable") in gaps(verdict)
-    assert "agent" in verdict["next_steps"][0]
+    assert "agent" in verdict["next_steps"][0] and ratings(verdict)["hardware"] == "not_rated"
 
 
 def test_the_object_and_events_of_a_replaced_pod_are_left_out(rlark):

@@ -160,3 +160,22 @@ def test_the_pods_of_a_deployment_share_a_rank(rlark):
     job.head.crash_loop(job.head.log + logs.traceback(error) + logs.STOPPING)
     verdict = diagnose(job)
     assert (verdict["cause"], first_run(verdict)["placement"]) == ("config.argument", "failed")
+
+
+def test_a_label_that_only_the_control_plane_has_is_no_shortage(rlark):
+    job = rlark.add_job(HEAD)
+    job.head.unschedulable("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.")
+    verdict = diagnose(job)
+    assert verdict["cause"] == "config.placement" and "its own copy of a node" in verdict["report"]
+
+
+def test_a_node_that_has_lost_a_gpu_is_not_too_small(rlark):
+    job = rlark.add_job(HEAD)
+    status = rlark.nodes[0]["status"]
+    status["capacity"], status["allocatable"] = status["allocatable"], status["allocatable"] | {"nvidia.com/gpu": "7"}
+    job.head.unschedulable(NO_GPU)
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["queue"]["unavailable_nodes"][0]["obstacle"]) == (
+        "resource.capacity",
+        "unhealthy",
+    )

@@ -66,6 +66,7 @@ def translate_node(wire: NodeObject) -> InventoryNode:
         phase=wire.status.phase,
         schedulable=not wire.spec.unschedulable,
         disk_pressure=wire.status.diskPressure,
+        capacity=amounts(wire.status.capacity),
         allocatable=amounts(wire.status.allocatable or wire.status.capacity),
         used=amounts(wire.status.used),
         architecture=wire.status.nodeInfo.architecture or labels.get("kubernetes.io/arch"),

@@ -20,6 +20,7 @@ STATED_PHASES: dict[str, Phase] = {
 }
 # A worker that gave up before the head was there tries again within five minutes.
 _JOIN_SECONDS = 6 * 60
+_LISTED_FLAWS = 4
 
 
 def display_name(wire: JobObject) -> str:
@@ -150,8 +151,9 @@ def _add_times(job: Job, wire: JobObject, restarts: dict[str, int]) -> None:
 def _notes(job: Job, found: Found, restarts: dict[str, int]) -> list[Phrase]:
     if job.phase == "stopped":
         return []
-    notes = []
-    failed = [task for task in found.tasks if task.phase == "Failed"]
+    flaws = job.launch.flaws[:_LISTED_FLAWS] if job.launch else []
+    notes = [Phrase("note.flaw", summary=flaw.summary, text=flaw.shown_by.text) for flaw in flaws]
+    failed = [task for task in found.tasks if task.phase == "Failed" and "unavailable" in task.message]
     if job.phase == "failing" and job.status != "Failed":
         down = [pod for pod in job.pods if pod.phase == "failed"]
         notes.append(Phrase("note.rlark_looping", status=job.status, pod=down[0].id, count=len(down)))

@@ -39,7 +39,9 @@ async def list_jobs(gateway: Gateway, wanted: JobFilter, limit: int, now: dateti
     ]
     listing.jobs, listing.total = jobs[:limit], len(jobs)
     listing.notes += [Phrase("note.rlark_no_owner")] if wanted.mine or wanted.user else []
-    listing.notes += [Phrase("note.rlark_present_pods")] if wanted.node else []
+    listing.notes += (
+        [Phrase("note.rlark_present_pods")] if wanted.node and any(wire.spec.stopped for wire in wires) else []
+    )
     return listing
 
 

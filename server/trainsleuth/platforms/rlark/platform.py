@@ -68,8 +68,8 @@ class RlarkPlatform(Platform):
         return PodLog(pod=pod.id, lines=lines[-limit:], truncated=len(lines) > limit or len(lines) >= TAIL_LINES)
 
     async def node_health(self, job: Job, node: str) -> NodeHealth:
-        pods = (await self._find(job.id)).pods
-        namespace = next((pod.metadata.namespace for _, pod in pods if pod.status.node == node), None)
+        found = await self._find(job.id)
+        namespace = next((pod.metadata.namespace for _, pod in found.pods if pod.status.node == node), None)
         if namespace is None:
             return NodeHealth(seen=False)
         wire = await self._gateway.get(routes.NODE, name=node, namespace=namespace)
@@ -77,7 +77,7 @@ class RlarkPlatform(Platform):
         # A cordoned node reads Offline too, and its pods run on.
         if wire.status.phase == "Offline" and not wire.spec.unschedulable:
             signs.append(NodeSign(message="phase: Offline, unschedulable: false", holds=True, cause="system.node_lost"))
-        return NodeHealth(signs=signs)
+        return NodeHealth(signs=signs, seen=namespace not in found.cut_off)
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self._gateway, await self._find(job.id))

@@ -67,11 +67,11 @@ def _explain_wait(pod: Pod, events: list[EventObject]) -> None:
         return
     warning = next((each for each in reversed(warnings) if each.message not in _ECHOES), warnings[-1])
     later = events[events.index(warnings[-1]) + 1 :]
-    is_pull = warning.message in _ECHOES or "pull" in warning.message.lower()
+    is_pull = warning.message in _ECHOES or warning.message.startswith("Failed to pull image")
     # A failed pull is tried again and a container started again, so there a step is no sign of progress.
     passed = ("Pulled",) if is_pull else () if warning.reason in ("BackOff", "Failed") else ("Pulling", "Pulled")
     if not any(each.reason in passed and each.lastTime != warnings[-1].lastTime for each in later):
-        pod.sub_status, pod.reason = warning.reason, describe(warning)
+        pod.sub_status, pod.reason = "ErrImagePull" if is_pull else warning.reason, describe(warning)
 
 
 def _look_inside(pod: Pod, task: Task, events: list[EventObject], log: StartLog | None, now: datetime) -> None:

@@ -30,6 +30,8 @@ class Found:
     events: dict[str, list[EventObject]] = field(default_factory=dict)
     logs: dict[str, StartLog] = field(default_factory=dict)
     relaying: set[str] = field(default_factory=set)
+    # Clusters whose agent did not answer. What the gateway says of them can be old.
+    cut_off: set[str] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
 
     @property
@@ -73,10 +75,15 @@ async def _add_pods(gateway: Gateway, found: Found) -> None:
 async def _add_logs(gateway: Gateway, found: Found) -> None:
     started = [pod.spec.podName for task, pod in found.pods if task.main and pod.status.phase not in ("Pending", "")]
     logs = await or_gap(read_logs(gateway, found.job.metadata.name), "logs", found.gaps) if started else None
+    if logs is not None:
+        await asyncio.to_thread(_read_starts, found, logs, started)
+
+
+def _read_starts(found: Found, logs: dict[str, list[str]], pods: list[str]) -> None:
     head = found.head
-    for name in started if logs is not None else ():
+    for name in pods:
         try:
-            lines = log_of(logs or {}, name)
+            lines = log_of(logs, name)
         except TrainsleuthError as error:
             found.gaps.append(error.as_gap("logs"))
             continue
@@ -93,8 +100,14 @@ async def _add_events(gateway: Gateway, found: Found) -> None:
         return not task.entry.head, pod.status.phase == "Running", at_work, task.phase == "Running"
 
     pods = [pod for _, pod in sorted(found.pods, key=calm)[:PODS_WITH_EVENTS]]
-    readings = await asyncio.gather(*(or_gap(read_events(gateway, pod), "pod_events", found.gaps) for pod in pods))
-    found.events = {pod.spec.podName: said for pod, said in zip(pods, readings, strict=True) if said is not None}
+    gaps: list[list[Gap]] = [[] for _ in pods]
+    readings = (or_gap(read_events(gateway, pod), "pod_events", own) for pod, own in zip(pods, gaps, strict=True))
+    for pod, said, own in zip(pods, await asyncio.gather(*readings), gaps, strict=True):
+        found.gaps += own
+        if said is not None:
+            found.events[pod.spec.podName] = said
+        elif own[0].kind == "agent_unreachable":
+            found.cut_off.add(pod.metadata.namespace)
 
 
 async def read_events(gateway: Gateway, pod: PodObject) -> list[EventObject]:

@@ -59,7 +59,7 @@ class Task:
         """Only a StatefulSet's pods have ordinals. The others are counted in the order of their names."""
         ordinal = pod.spec.podName.rpartition("-")[2]
         has_ordinal = self.workload.kind == "StatefulSet" and ordinal.isdecimal() and len(ordinal) < 9
-        return self.first_rank + (int(ordinal) if has_ordinal else self.pods.index(pod))
+        return self.first_rank + (int(ordinal) if has_ordinal else [*map(id, self.pods)].index(id(pod)))
 
     def take_object(self, candidates: list[TaskObject]) -> None:
         """A task that found a cluster later leaves its first object behind."""

@@ -13,6 +13,13 @@ from trainsleuth.platforms.rlark.inventory import translate_node
 from trainsleuth.platforms.rlark.reading import Found
 from trainsleuth.platforms.rlark.tasks import NOWHERE, Task
 
+# The scheduler's words for a node that would do at another time.
+_PASSING = re.compile(
+    r"Insufficient|Too many pods|anti-affinity|free ports|unschedulable|not-ready|unreachable|pressure"
+)
+# The agent adds these to the control plane's copy of a node, and not to the node that the scheduler sees.
+_MIRROR_LABELS = ("rlark.io/cluster-id", "rlark.io/agent-type")
+
 
 async def read_queue_facts(gateway: Gateway, found: Found) -> QueueFacts:
     facts = QueueFacts()
@@ -29,7 +36,7 @@ async def read_queue_facts(gateway: Gateway, found: Found) -> QueueFacts:
     if re.search(r"(?i)persistentvolumeclaim", said):
         facts.statements[0].cause = "config.mount"
     elif nodes := await or_gap(gateway.select(routes.NODES), "node", facts.gaps):
-        _compare(task, [translate_node(node) for node in nodes], facts)
+        _compare(task, [translate_node(node) for node in nodes], said, facts)
     return facts
 
 
@@ -39,12 +46,17 @@ def _explain_absence(task: Task, facts: QueueFacts) -> None:
     facts.held_by = Phrase("summary.rlark_no_pod", task=task.entry.name, cluster=task.namespace)
     if task.namespace == NOWHERE:
         facts.can_ever_fit = False
+    elif task.namespace and not (task.message or task.is_skipped):
+        facts.notes.append(Phrase("note.rlark_agent_silent"))
 
 
-def _compare(task: Task, nodes: list[InventoryNode], facts: QueueFacts) -> None:
+def _compare(task: Task, nodes: list[InventoryNode], said: str, facts: QueueFacts) -> None:
     """Each replica needs a node of its own, whatever is free on the others."""
+    nodes = [node for node in nodes if node.namespace == task.namespace]
+    if not nodes:
+        return
     taken = {pod.status.node for pod in task.pods}
-    suited = [node for node in nodes if node.namespace == task.namespace and node.satisfies(task.entry.nodeSelector)]
+    suited = [node for node in nodes if node.satisfies(task.entry.nodeSelector)]
     groups: defaultdict[tuple[Obstacle, str], list[str]] = defaultdict(list)
     for node in suited:
         if node.name not in taken and (obstacle := _obstacle(task, node)):
@@ -55,8 +67,11 @@ def _compare(task: Task, nodes: list[InventoryNode], facts: QueueFacts) -> None:
     facts.scheduler = SchedulerView(
         unavailable=[NodeGroup(obstacle=kind, reason=reason, nodes=names) for (kind, reason), names in groups.items()]
     )
-    if ready >= replicas:
-        # Taints are not reported, so the scheduler knows of obstacles that the nodes do not show.
+    if large >= replicas and (ready >= replicas or (said and not _PASSING.search(said))):
+        # The scheduler knows of obstacles that the nodes do not show, such as taints.
+        mirrored = [label for label in _MIRROR_LABELS if label in task.entry.nodeSelector]
+        if mirrored and "node affinity/selector" in said:
+            facts.notes.append(Phrase("note.rlark_mirror_label", label=mirrored[0]))
         return
     figures = {"replicas": replicas, "matching": len(suited), "large": large, "ready": ready}
     facts.notes.append(Phrase("note.rlark_nodes", task=task.entry.name, cluster=task.namespace, **figures))
@@ -74,7 +89,9 @@ def _obstacle(task: Task, node: InventoryNode) -> tuple[Obstacle, str] | None:
     if not node.usable:
         return ("unhealthy", "Offline") if node.schedulable else ("cordoned", "unschedulable")
     if short := short_in(node.allocatable):
-        return "too_small", short
+        # A device that has failed stays in its node's capacity.
+        has_failed = "/" in short and not short_in(node.capacity)
+        return "unhealthy" if has_failed else "too_small", short
     if node.disk_pressure:
         return "unhealthy", "DiskPressure"
     return ("full", short) if (short := short_in(node.free)) else None

@@ -107,5 +107,7 @@ def _read_end(log: StartLog, pod: str, texts: list[str]) -> None:
     endings = [index for index in range(max(0, len(texts) - 3), len(texts)) if _ENDED.search(texts[index])]
     before = texts[: endings[0]] if endings else texts
     log.ended = Sighting(source=pod, text=texts[endings[0]]) if endings else None
-    log.last_line = Sighting(source=pod, text=before[-1]) if before else None
+    last = next((text for text in reversed(before) if not text.startswith(("│", "├", "╰"))), "")
+    # The table's first line tells more than its last.
+    log.last_line = log.last_step if last.startswith("╭") else Sighting(source=pod, text=last) if last else None
     log.completed = log.completed and log.ended is not None
