@@ -1,6 +1,6 @@
 """Times the diagnosis of a crashed RLark job by its number of pods, against a stand-in for the gateway in this process.
 
-python -m benchmarks.rlark_scale
+Usage: python -m benchmarks.rlark_scale
 """
 
 import asyncio

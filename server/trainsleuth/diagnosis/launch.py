@@ -97,6 +97,10 @@ def _not_joined(dossier: Dossier, launch: Launch, log: StartLog) -> Conclusion |
     ]
     seeking = [pod for pod in absent if launch.logs[pod].stage == "joining"]
     down = [pod for pod in absent if dossier.pods[pod].phase == "failed"]
+    if stuck := next((pod for pod in down if launch.logs[pod].stage == "preparing"), None):
+        summary, steps = Phrase("launch.worker_down", pod=stuck), _steps("previous_run", pod=stuck)
+        evidence = _cited(launch.logs[stuck].last_line, log.awaited or log.counted)
+        return Conclusion("unknown", "symptom", evidence, Culprit(pod=stuck), summary=summary, steps=steps)
     if not (seeking or log.gave_up or log.awaited):
         return None if down else _slow_join(launch, log, absent)
     first = next(iter(seeking or absent), None)

@@ -8,6 +8,7 @@ import trustme
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support import tools
 from tests.support.kubernetes.calls import answer, command, refusal
 from tests.support.rlark import CLUSTER, NOW, StandIn, ago, logs, node, task
 from tests.support.rlark.calls import diagnose, training
@@ -257,3 +258,13 @@ LINES = logs.head(3, joined=2)[-12:] + logs.script() + logs.steps(9, 9) + logs.w
 def test_a_garbled_log_is_never_a_completed_run_without_its_end(lines):
     log = wrappers.read_start("head", lines, is_head=True)
     assert not log.completed or (log.ended and log.last_step)
+
+
+async def test_the_tool_gives_the_record_in_its_text_and_its_data(rlark):
+    training(rlark)
+    result = await tools.answer("diagnose_job", job_id="pick-place", platform="rlark")
+    assert "| Ray membership | verified |" in result["text"] and len(result["first_run"]["checks"]) == 5
+
+
+def test_the_demo_is_a_job_that_reads_running_and_waits_for_ever():
+    assert "waits for ever" in command("demo", "rlark")

@@ -179,3 +179,19 @@ def test_a_node_that_has_lost_a_gpu_is_not_too_small(rlark):
         "resource.capacity",
         "unhealthy",
     )
+
+
+@pytest.mark.parametrize("head_log", [logs.counting(3, 2), logs.head(3, joined=2) + logs.waiting(3, 2)])
+def test_a_worker_that_dies_silently_in_its_prepare_script_is_no_network_fault(rlark, head_log):
+    job = rlark.add_job()
+    job.head.log = head_log
+    job.pod("env-1").crash_loop(logs.preparing(2))
+    verdict = diagnose(job)
+    assert (verdict["cause"], verdict["culprit"]["pod"]) == ("unknown", "pick-place-env-1")
+
+
+def test_a_wait_for_a_node_that_has_ended_is_not_the_cause(rlark):
+    job = rlark.add_job(HEAD)
+    job.head.pending("FailedScheduling", NO_GPU, time=ago(minutes=5))
+    job.head.event("Pulling", f'Pulling image "{IMAGE}"', kind="Normal")
+    assert diagnose(job)["cause"] == "none"

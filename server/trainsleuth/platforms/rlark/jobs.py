@@ -59,7 +59,7 @@ def translate_job(found: Found, now: datetime) -> Job:
         gaps=found.gaps,
         launch=launch,
     )
-    _add_times(job, wire, restarts)
+    _add_times(job, found, restarts)
     job.notes = _notes(job, found, restarts)
     return job
 
@@ -129,8 +129,12 @@ def _phase(found: Found, pods: list[Pod], launch: Launch) -> Phase:
     return "starting" if _is_early(log) else "running"
 
 
-def _add_times(job: Job, wire: JobObject, restarts: dict[str, int]) -> None:
+def _add_times(job: Job, found: Found, restarts: dict[str, int]) -> None:
     placed = [pod.created_at for pod in job.pods if pod.node and pod.created_at]
+    # The event of a pod's scheduling is not passed on. It came after the last refusal.
+    placed += [
+        e.lastTime for said in found.events.values() for e in said if e.reason == "FailedScheduling" and e.lastTime
+    ]
     started = [pod for pod in job.pods if pod.started_at]
     if job.phase == "queued":
         job.waiting_since = min((pod.created_at for pod in job.pods if pod.created_at and not pod.node), default=None)
@@ -145,7 +149,7 @@ def _add_times(job: Job, wire: JobObject, restarts: dict[str, int]) -> None:
     if job.phase == "stopped":
         # Stopping deletes the pods, and nothing records whether there were any.
         job.pods_gone = sum(role.pods for role in job.roles) if not job.pods else 0
-    job.finished_at = wire.status.endTime if job.ended else None
+    job.finished_at = found.job.status.endTime if job.ended else None
 
 
 def _notes(job: Job, found: Found, restarts: dict[str, int]) -> list[Phrase]:
