@@ -28,6 +28,7 @@ import tempfile
 import threading
 import time
 import tomllib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -171,11 +172,14 @@ def supervise(job: Job, nodes: list[Node]) -> None:
         node.reader.join(timeout=1)
 
 
-def run(job: Job) -> dict[Path, str]:
-    """Runs the job and returns its logs as they stood before anything left over was killed."""
+@contextlib.contextmanager
+def launched(job: Job, folders: Iterable[str] = ()) -> Iterator[list[Node]]:
+    """Starts the job in a workspace that has these empty folders, and kills what is left of it on leaving."""
     with contextlib.ExitStack() as cleanup:
         workspace = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         shutil.copytree(HERE / "workspace", workspace, dirs_exist_ok=True)
+        for folder in folders:
+            (workspace / folder).mkdir()
         # Bound and never listening: connections are refused, and no other program can take the port.
         closed = cleanup.enter_context(socket.socket())
         closed.bind((LOOPBACK, 0))
@@ -186,6 +190,12 @@ def run(job: Job) -> dict[Path, str]:
             cleanup.callback(node.launcher.wait)
             cleanup.callback(node.send, signal.SIGKILL)
             nodes.append(node)
+        yield nodes
+
+
+def run(job: Job) -> dict[Path, str | bytes]:
+    """Runs the job and returns its logs as they stood before anything left over was killed."""
+    with launched(job) as nodes:
         supervise(job, nodes)
         return {path: text for node in nodes for path, text in node.files(job.timestamps).items()}
 
@@ -200,37 +210,37 @@ def write_label(job: Job, folder: Path) -> None:
     (folder / "expected.json").write_text(json.dumps(label, indent=2) + "\n", encoding="utf-8")
 
 
-def write_case(job: Job, files: dict[Path, str], folder: Path) -> None:
+def write_case(job: Job, files: dict[Path, str | bytes], folder: Path) -> None:
     if folder.exists():
         shutil.rmtree(folder)
     for path, text in files.items():
         target = folder / "input" / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(text.encode())
+        target.write_bytes(text.encode() if isinstance(text, str) else text)
     write_label(job, folder)
 
 
-def load_jobs() -> dict[str, Job]:
-    tables = tomllib.loads((HERE / "jobs.toml").read_text(encoding="utf-8"))
+def load_jobs(table: str) -> dict[str, Job]:
+    tables = tomllib.loads((HERE / table).read_text(encoding="utf-8"))
     return {name: Job(**table) for name, table in tables.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(run: Callable[[Job], dict[Path, str | bytes]], table: str, usage: str) -> None:
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("output", type=Path, help="the folder that holds the cases")
     parser.add_argument("names", nargs="*", help="jobs to record, replacing their folders")
     args = parser.parse_args()
-    jobs = load_jobs()
+    jobs = load_jobs(table)
     if unknown := set(args.names) - set(jobs):
-        parser.error(f"not in jobs.toml: {', '.join(sorted(unknown))}")
+        parser.error(f"not in {table}: {', '.join(sorted(unknown))}")
     for name in args.names or [name for name in jobs if not (args.output / name).exists()]:
         job, started = jobs[name], time.monotonic()
         files = run(job)
         write_case(job, files, args.output / name)
-        shown = any(job.expected.get("evidence", "") in text for text in files.values())
+        shown = any(job.expected.get("evidence", "") in text for text in files.values() if isinstance(text, str))
         warning = "" if shown else ", but the expected evidence is not in its logs"
         print(f"{name}: recorded in {time.monotonic() - started:.0f} s{warning}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(run, "jobs.toml", __doc__)

@@ -69,6 +69,15 @@ def reduce_class_counts(state: State) -> None:
     dist.all_reduce(torch.zeros(12 if state.rank == dist.get_world_size() - 1 else 10))
 
 
+def start_validation(state: State) -> None:
+    dist.barrier()
+
+
+def fetch_rewards(state: State) -> None:
+    """Waits for the next rank, which sends nothing."""
+    dist.recv(torch.zeros(8), src=(state.rank + 1) % dist.get_world_size(), tag=7)
+
+
 def finish_data(state: State) -> None:
     state.batches = iter(())
 
@@ -170,6 +179,8 @@ FAULTS: dict[str, Callable[[State], object]] = {
     "hang": wait_for_shard,
     "sigstop": suspend,
     "other_collective": sync_config,
+    "barrier": start_validation,
+    "unanswered_recv": fetch_rewards,
     "other_shape": reduce_extra_metrics,
     "uneven_shapes": reduce_class_counts,
     "out_of_data": finish_data,

@@ -60,6 +60,7 @@ def rate_hang(dossier: Dossier, silence: Silence | None) -> Dimension:
     minutes = silence.seconds / 60
     if minutes >= QUIET_MINUTES:
         hung = minutes >= (COLLECTIVE_HANG_MINUTES if activity == "collective" else HANG_MINUTES)
+        hung = hung or bool(logs.dumps and logs.dumps.conclusion.is_origin)
         return _rated("hang", "bad" if hung else "warning", "silent", silence=silence, activity=activity)
     step_times = [zoned(series.recent[-1].stamp) for digest in dossier.digests for series in digest.latest.series]
     if step_times and all(step_times):
@@ -76,7 +77,7 @@ def rate_hardware(dossier: Dossier) -> Dimension:
     if "nodes" in dossier.job.supplies:
         return _rate_nodes(dossier)
     if not dossier.job.sanity_check_enabled:
-        return _rated("hardware", "not_rated", "disabled")
+        return _rated("hardware", "not_rated", "disabled" if "sanity_checks" in dossier.job.supplies else "no_checks")
     checks = dossier.sanity_checks
     if not checks:
         return _rated("hardware", "not_rated", "unread" if checks is None else "no_results")

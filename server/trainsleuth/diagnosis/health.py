@@ -7,6 +7,7 @@ from trainsleuth.diagnosis import dimensions
 from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
 from trainsleuth.diagnosis.failure import failure_conclusion, failure_wants
+from trainsleuth.diagnosis.idle_gpus import compare_gpus
 from trainsleuth.diagnosis.logs.hangs import ranks_behind
 from trainsleuth.diagnosis.logs.speed import leading_series
 from trainsleuth.diagnosis.messages import sanity_conclusion
@@ -25,6 +26,9 @@ _LOWEST_PODS = 3
 _FIRST_SIGNAL_CODE = 128
 # Faults that a job runs on with.
 _CHRONIC = ("runtime.numerics", "runtime.straggler")
+_HANGS = ("runtime.stalled", "runtime.collective_mismatch", "network.collective_timeout")
+_CAPTURE = tuple(Phrase(f"step.capture_{tool}") for tool in ("stacks", "faulthandler", "flight"))
+_OUTPUT = ("logs", "recent_output")
 _SLOW_WORK = ("checkpoint", "evaluation", "compilation", "loading")
 
 
@@ -44,11 +48,18 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
         restart_budget_source=job.restarts.budget_source,
         restart_causes=causes,
         silent_seconds=silence.seconds if silence else None,
-        utilisation=_utilisation(dossier.utilisation or []),
+        # Figures that were fetched unasked serve only to tell the pods apart.
+        utilisation=_utilisation(dossier.utilisation or []) if utilisation else None,
     )
     has_failed = job.has_failed or bool(dossier.dead_pods)
     conclusion = failure_conclusion(dossier) if has_failed else _conclude(dossier, findings, silence)
     conclusion.notes += _notes_on_pods(dossier)
+    hang = findings.dimensions[1]
+    is_quiet = not has_failed and hang.rating in ("warning", "bad")
+    if is_quiet:
+        _add_gpu_use(dossier, conclusion)
+    elif logs.dumps and logs.dumps.conclusion.cause != "none" and hang.rating == "good":
+        conclusion.notes.append(Phrase("stacks.outdated"))
     if utilisation and dossier.utilisation is not None and findings.utilisation is None:
         conclusion.notes.append(Phrase("note.no_utilisation"))
     verdict = dossier.verdict(
@@ -57,10 +68,23 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
         timeline=timeline(job),
         health=findings,
         progress=logs.progress,
+        stacks=logs.dumps.findings if logs.dumps else None,
         earlier_errors=[] if causes else logs.earlier_errors,
     )
     wants += failure_wants(dossier, conclusion) if has_failed else _wants(dossier)
-    return Assessment(verdict, [*wants, Want("utilisation")] if utilisation else wants)
+    if utilisation or (is_quiet and "utilisation" in job.supplies and len(dossier.training_pods) > 1):
+        wants.append(Want("utilisation", optional=not utilisation))
+    return Assessment(verdict, wants)
+
+
+def _add_gpu_use(dossier: Dossier, conclusion: Conclusion) -> None:
+    training = {pod.id for pod in dossier.training_pods if pod.node_rank is not None}
+    pod, notes = compare_gpus([each for each in dossier.utilisation or [] if each.pod in training])
+    is_open = conclusion.cause in _HANGS and conclusion.culprit is None
+    conclusion.notes += notes if pod or is_open else []
+    if pod and is_open:
+        conclusion.culprit = Culprit(pod=pod)
+        conclusion.steps = [Phrase("step.start_with_pod", pod=pod), *_CAPTURE[:2]]
 
 
 def _notes_on_pods(dossier: Dossier) -> list[Phrase]:
@@ -102,6 +126,9 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
     logged = replace(logs.conclusion, notes=list(logs.conclusion.notes))
     # An error counts only if something shows that it stopped the job.
     stopped = _failed_by_its_log(dossier) if dossier.job.phase == "succeeded" else logs.crashed or hang.rating == "bad"
+    if dossier.job.phase == "running" and hang.rating != "good" and not is_restarting(dossier.job):
+        # Whoever brings dumps, or logs that the platform cannot date, has seen the job stand still.
+        stopped = stopped or bool(logs.dumps and logs.dumps.conclusion.is_origin) or _cannot_be_timed(dossier, silence)
     if hardware.rating == "bad":
         return sanity_conclusion(dossier) or node_fault(dossier) or logged
     if stopped and logged.cause not in ("none", "unknown", *_CHRONIC):
@@ -120,6 +147,11 @@ def _conclude(dossier: Dossier, findings: HealthFindings, silence: Silence | Non
             "unknown", "symptom", evidence, summary=Phrase("summary.slowdown", trend=logs.trend), steps=steps
         )
     return _nothing_to_rate(dossier, silence) or _healthy(findings, evidence)
+
+
+def _cannot_be_timed(dossier: Dossier, silence: Silence | None) -> bool:
+    has_no_source = any(gap.kind == "not_supplied" for want, gap in dossier.gaps.items() if want.kind in _OUTPUT)
+    return silence is None and has_no_source
 
 
 def _nothing_to_rate(dossier: Dossier, silence: Silence | None) -> Conclusion | None:
@@ -141,6 +173,7 @@ def _nothing_to_rate(dossier: Dossier, silence: Silence | None) -> Conclusion | 
 def _healthy(findings: HealthFindings, evidence: list[Evidence]) -> Conclusion:
     warned = [dimension.name for dimension in findings.dimensions if dimension.rating == "warning"]
     steps = [Phrase(f"step.watch_{name}") for name in warned]
+    steps += _CAPTURE[:1] if "hang" in warned else ()
     return Conclusion("none", "inferred", evidence, summary=Phrase("summary.healthy", warned=warned), steps=steps)
 
 
@@ -151,12 +184,16 @@ def _stalled(dossier: Dossier, silence: Silence | None) -> Conclusion:
     explained = logs.progress is None or logs.progress.last_activity in _SLOW_WORK
     summary = Phrase("summary.stalled", silence=silence, explained=explained)
     conclusion = Conclusion("runtime.stalled", "symptom" if explained else "inferred", evidence, summary=summary)
+    conclusion.steps = list(_CAPTURE)
+    if logs.dumps and logs.conclusion.cause != "none":
+        conclusion.notes += logs.dumps.conclusion.notes
     behind = ranks_behind(dossier.digests)
     if len(behind) == 1 and len(dossier.digests) == len(dossier.training_pods):
         rank = behind.pop()
         pod = next(d.source.pod for d in dossier.digests if any(series.rank == rank for series in d.latest.series))
         conclusion.culprit = Culprit(rank=rank, pod=pod)
         conclusion.notes.append(Phrase("note.rank_behind", rank=rank))
+        conclusion.steps = [Phrase("step.start_with_pod", pod=pod), *_CAPTURE[:2]]
     return conclusion
 
 

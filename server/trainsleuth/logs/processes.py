@@ -66,7 +66,7 @@ class Process:
 
 def _training_thread(threads: list[Thread]) -> Thread | None:
     mains = [each for each in threads if each.is_main] or [each for each in threads if each.reaches_the_top]
-    main = (mains or [each for each in threads if not each.is_a_helper] or [None])[-1]
+    main = next(reversed(mains or [each for each in threads if not each.is_a_helper]), None)
     if main is None or not main.frames:
         return None
     # Ray Train runs the loop in a thread, while the main one waits for calls.

@@ -1,7 +1,7 @@
 """From the digests of a job's logs to the cause and the culprit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite
 from trainsleuth.diagnosis.logs import speed
@@ -9,18 +9,17 @@ from trainsleuth.diagnosis.logs.clues import Clue, pod_of
 from trainsleuth.diagnosis.logs.comparison import distinctive_lines, fold_ranks
 from trainsleuth.diagnosis.logs.depth import pods_hiding_errors
 from trainsleuth.diagnosis.logs.dumps import DumpAnalysis, analyse_dumps
+from trainsleuth.diagnosis.logs.endings import Ending, earlier_errors, is_whole, last_step, logged_ending
 from trainsleuth.diagnosis.logs.exits import join_exits
 from trainsleuth.diagnosis.logs.origins import divergence, explain_origin
 from trainsleuth.diagnosis.logs.precedence import established_origins, first_origin
 from trainsleuth.diagnosis.logs.resumption import summarise_progress
-from trainsleuth.diagnosis.logs.survival import Sorted, place, sort_findings
+from trainsleuth.diagnosis.logs.survival import Sorted, sort_findings
 from trainsleuth.diagnosis.logs.symptoms import explain_symptoms
 from trainsleuth.diagnosis.logs.topology import Topology
 from trainsleuth.logs.digest import Digest, Strength
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.verdict import Culprit, EarlierError, Evidence, Progress, RankGroup
-
-_EARLIER_ERRORS = 3
+from trainsleuth.model.verdict import Culprit, EarlierError, Evidence, Progress, RankGroup, Verdict
 
 
 @dataclass
@@ -38,6 +37,17 @@ class LogAnalysis:
     # Pods whose truncated log may hide the first error, the most promising first.
     pods_to_read_deeper: list[str]
     dumps: DumpAnalysis | None
+    # Oldest first. The last stands for the latest attempt, as the logs alone would have it.
+    endings: list[Ending]
+
+    @property
+    def earlier_endings(self) -> list[Ending]:
+        return self.endings[:-1]
+
+    def latest_ending(self, answer: Verdict | Conclusion) -> Ending:
+        culprit, logged = answer.culprit or Culprit(), self.endings[-1]
+        location = logged.location if answer.cause == logged.cause else None
+        return replace(logged, cause=answer.cause, node=culprit.node, rank=culprit.rank, location=location)
 
     @property
     def details(self) -> dict[str, object]:
@@ -73,11 +83,19 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
         "runtime.exception",
         "inferred",
     )
+    earlier = [logged_ending(number, logs, topology) for number, logs in sorted(findings.earlier_attempts.items())]
+    latest = Ending(
+        max(findings.latest_number, earlier[-1].number + 1 if earlier else 1),
+        conclusion.cause,
+        location=conclusion.figures.get("location"),
+        step=last_step([digest.latest for digest in current]),
+        read_whole=all_pods_read and is_whole(current),
+    )
     return LogAnalysis(
         conclusion=conclusion,
         groups=fold_ranks(clues),
         distinctive_lines=distinctive_lines(current) if unexplained else [],
-        earlier_errors=_earlier_errors(findings, topology),
+        earlier_errors=earlier_errors(earlier, _survived_errors(findings)),
         progress=summarise_progress(digests if len(current) == len(digests) else current),
         trend=trend,
         last_activity=cite(speaker.source.name, speaker.activity_quote) if speaker and speaker.activity_quote else None,
@@ -86,6 +104,7 @@ def analyse_logs(digests: Sequence[Digest], *, all_pods_read: bool = True) -> Lo
         pods_to_read_deeper=hiding
         + [pod_of(each) for each in current if each.source.starts_late and each.latest.stacks],
         dumps=dumps,
+        endings=[*earlier, latest],
     )
 
 
@@ -133,21 +152,9 @@ def _located_by_dump(culprit: Culprit | None, dump_files: list[Digest], topology
     return culprit.model_copy(update={"pod": pod})
 
 
-def _earlier_errors(findings: Sorted, topology: Topology) -> list[EarlierError]:
-    errors: list[EarlierError] = []
-    for number, attempts in sorted(findings.earlier_attempts.items()):
-        placed = [place(finding, digest, topology) for digest, attempt in attempts for finding in attempt.findings]
-        clues = join_exits(placed, attempts, topology)
-        named = [clue for clue in clues if clue.cause != "unknown"]
-        origin = first_origin([clue for clue in clues if clue.finding.role == "origin"])
-        if telling := origin or min(named, key=lambda clue: clue.exit_code is None, default=None):
-            errors.append(_earlier(telling, number))
+def _survived_errors(findings: Sorted) -> list[EarlierError]:
     survived = [c for c in findings.survived if c.finding.role == "origin" and c.finding.strength >= Strength.ERROR]
-    errors += [_earlier(clue, None) for clue in {clue.cause: clue for clue in survived}.values()]
-    # The first attempt's error often explains all that followed.
-    return errors if len(errors) <= _EARLIER_ERRORS else [errors[0], *errors[1 - _EARLIER_ERRORS :]]
-
-
-def _earlier(clue: Clue, attempt: int | None) -> EarlierError:
-    rank = min(clue.ranks) if len(clue.ranks) == 1 else None
-    return EarlierError(attempt=attempt, cause=clue.cause, rank=rank, evidence=clue.evidence())
+    return [
+        EarlierError(cause=clue.cause, rank=min(clue.ranks) if len(clue.ranks) == 1 else None, evidence=clue.evidence())
+        for clue in {clue.cause: clue for clue in survived}.values()
+    ]

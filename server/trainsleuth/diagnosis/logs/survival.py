@@ -27,17 +27,19 @@ class Sorted:
     standing: list[Clue] = field(default_factory=list)
     survived: list[Clue] = field(default_factory=list)
     earlier_attempts: dict[int, list[tuple[Digest, Attempt]]] = field(default_factory=dict)
+    latest_number: int = 1
 
 
 def sort_findings(digests: Sequence[Digest], topology: Topology) -> Sorted:
     result = Sorted()
     newest = max((_attempt_number(digest) for digest in digests), default=1)
+    result.latest_number = newest
     newest_folder = max((digest.source.attempt or 0 for digest in digests), default=0)
     finished = any(digest.latest.finished for digest in digests)
     for digest in digests:
         superseded = _is_superseded(digest, newest, newest_folder, finished)
         attempts = digest.attempts if superseded else digest.attempts[:-1]
-        for number, attempt in enumerate(attempts, _attempt_number(digest) - len(digest.attempts) + 1):
+        for number, attempt in zip(_numbers(digest), attempts, strict=False):
             result.earlier_attempts.setdefault(number, []).append((digest, attempt))
         if not superseded:
             result.current.append(digest)
@@ -64,6 +66,12 @@ def place(finding: Finding, digest: Digest, topology: Topology) -> Clue:
 
 def _attempt_number(digest: Digest) -> int:
     return digest.attempt_count + (digest.source.attempt or 0)
+
+
+def _numbers(digest: Digest) -> list[int]:
+    """Of many attempts, a digest keeps the first and the last few."""
+    last = _attempt_number(digest)
+    return [last - digest.attempt_count + 1, *range(last - len(digest.attempts) + 2, last + 1)]
 
 
 def _is_superseded(digest: Digest, newest: int, newest_folder: int, finished: bool) -> bool:
