@@ -68,7 +68,7 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
         timeline=timeline(job),
         health=findings,
         progress=logs.progress,
-        stacks=logs.dumps.findings if logs.dumps else None,
+        stacks=logs.dumps.findings_beside(conclusion) if logs.dumps else None,
         earlier_errors=[] if causes else logs.earlier_errors,
     )
     wants += failure_wants(dossier, conclusion) if has_failed else _wants(dossier)

@@ -57,7 +57,7 @@ class LogAnalysis:
             "distinctive_lines": self.distinctive_lines,
             "earlier_errors": self.earlier_errors,
             "progress": self.progress,
-            "stacks": self.dumps.findings if self.dumps else None,
+            "stacks": self.dumps.findings_beside(self.conclusion) if self.dumps else None,
         }
 
 

@@ -34,6 +34,11 @@ class DumpAnalysis:
     conclusion: Conclusion
     findings: StackFindings
 
+    def findings_beside(self, conclusion: Conclusion) -> StackFindings:
+        """Where something else is the answer, the rank that the dumps single out is no culprit."""
+        is_upheld = conclusion.summary == self.conclusion.summary
+        return self.findings if is_upheld else self.findings.model_copy(update={"frame": None})
+
     def weighed_against(self, logged: Conclusion) -> Conclusion:
         """An error in a log explains a hang. Otherwise the dumps know more, if they show anything."""
         own = self.conclusion

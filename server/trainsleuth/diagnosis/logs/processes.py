@@ -51,7 +51,7 @@ class Dumped:
 
 def gather_processes(digests: Sequence[Digest], topology: Topology) -> tuple[list[Dumped], list[str]]:
     """The processes, and the names of the logs in which a stack was cut short or garbled."""
-    found = [(digest, stack) for digest in _not_outlived(digests) for stack in digest.latest.stacks.values()]
+    found = _not_outlived(digests)
     # A stack that has lost its outer frames would look like one that is elsewhere.
     whole = [_is_whole(stack) for _, stack in found]
     tolerated = not any(whole)
@@ -61,15 +61,12 @@ def gather_processes(digests: Sequence[Digest], topology: Topology) -> tuple[lis
     return _once_each(_of_the_job(processes)), list(dict.fromkeys(skipped))
 
 
-def _not_outlived(digests: Sequence[Digest]) -> list[Digest]:
-    """When one log shows steps after its dumps, those in the logs that print no steps are as stale."""
-    with_stacks = [digest for digest in digests if digest.latest.stacks]
-    went_on = any(
-        attempt.finished
-        or all(attempt.end.steps - stack.steps >= STEPS_TO_SURVIVE for stack in attempt.stacks.values())
-        for attempt in (digest.latest for digest in with_stacks)
-    )
-    return [digest for digest in with_stacks if digest.is_dump or not went_on]
+def _not_outlived(digests: Sequence[Digest]) -> list[tuple[Digest, Stack]]:
+    """When one log shows steps after all its dumps, those that the other ranks printed with them are as stale."""
+    found = [(digest, stack) for digest in digests for stack in digest.latest.stacks.values()]
+    fresh = [(digest, stack) for digest, stack in found if digest.latest.end.steps - stack.steps < STEPS_TO_SURVIVE]
+    went_on = len({id(digest) for digest, _ in fresh}) < len({id(digest) for digest, _ in found})
+    return [(digest, stack) for digest, stack in fresh if stack.tool == "py-spy" or not went_on]
 
 
 def _is_whole(stack: Stack) -> bool:

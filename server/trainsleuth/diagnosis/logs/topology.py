@@ -55,7 +55,8 @@ class Topology:
         logs = self.pods.get(pod, [])
         if platform_node := next((digest.source.node for digest in logs if digest.source.node), None):
             return platform_node
-        exits = (ended for digest in logs for ended in digest.latest.exits)
+        newest = max((digest.source.attempt or 0 for digest in logs), default=0)
+        exits = (ended for digest in logs if (digest.source.attempt or 0) == newest for ended in digest.latest.exits)
         hosts = {ended.host for ended in exits if ended.host and (rank is None or ended.rank == rank)}
         return host if len(hosts) == 1 and not (host := hosts.pop()).startswith(pod) else None
 
