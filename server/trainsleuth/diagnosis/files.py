@@ -26,8 +26,7 @@ def diagnose_files(digests: Sequence[Digest], gaps: list[Gap]) -> Verdict:
         conclusion.evidence = [analysis.last_activity]
         if analysis.progress and analysis.progress.last_activity != "finished":
             conclusion.notes.append(Phrase("note.ends_quietly", activity=analysis.progress.last_activity))
-            if conclusion.steps is None and analysis.dumps is None:
-                conclusion.steps = [Phrase("step.if_it_hangs")]
+            conclusion.steps = [Phrase("step.if_it_hangs")]
     logs = [digest for digest in digests if not digest.is_dump]
     pods = {pod_of(digest) for digest in logs}
     coverage = Coverage(

@@ -56,7 +56,7 @@ class DumpAnalysis:
 def analyse_dumps(digests: Sequence[Digest], topology: Topology, *, all_read: bool) -> DumpAnalysis | None:
     processes, skipped = gather_processes(digests, topology)
     flight = line_up(digests)
-    if not (processes or flight.dumps or any(digest.is_dump for digest in digests)):
+    if not (processes or skipped or flight.dumps or (digests and all(digest.is_dump for digest in digests))):
         return None
     all_read = all_read and not any(digest.is_dump and digest.source.ends_early for digest in digests)
     groups = group_by_stack(processes)
@@ -78,8 +78,8 @@ def analyse_dumps(digests: Sequence[Digest], topology: Topology, *, all_read: bo
         collectives=[describe_wait(wait) for wait in flight.waits[:_LISTED_WAITS]],
         skipped=skipped[:_LISTED_FILES],
     )
-    if len(processes) == 1 and not flight.dumps and not processes[0].digest.is_dump:
-        # A program that dumps its stack now and then has not said that it hangs.
+    if conclusion.cause == "unknown" and topology.pods:
+        # Dumps that show nothing are no sign of trouble beside a log: a program can write them now and then.
         conclusion = Conclusion("none", "inferred", notes=conclusion.notes)
     return DumpAnalysis(conclusion, findings)
 
