@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 
 from trainsleuth import limits
 from trainsleuth.catalog.matcher import Matcher
@@ -11,6 +12,7 @@ from trainsleuth.diagnosis.dossier import WHOLE_JOB, Assessment, Dossier, Want
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest, Source
 from trainsleuth.logs.scanner import digest_log
+from trainsleuth.logs.thinning import thin, without_older_steps
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Pod
@@ -22,8 +24,9 @@ OnProgress = Callable[[int, int], Awaitable[None]]
 
 # More than the gate lets through at once, and few enough that only so many logs are in memory.
 _FETCHERS = 96
-# Analysing this many pods takes long enough to hold up a server's other calls.
+# From here on, logs are thinned, and the analysis would hold up a server's other calls if it ran on the event loop.
 _MANY_PODS = 200
+_USUAL_RANKS = 8
 _PROGRESS_STEPS = 100
 
 
@@ -115,7 +118,23 @@ class Collector:
         # One log to a turn of the event loop, so that a server's other calls go on in between.
         async with self._digesting:
             await asyncio.sleep(0)
+            if pod and lines <= limits.LOG_LINES and pod.id in self._thinned_pods:
+                return self._digest_thinly(log, pod)
             return digest_tail(log, pod, self.dossier.matcher)
+
+    @cached_property
+    def _thinned_pods(self) -> set[str]:
+        pods = self.dossier.training_pods
+        return {pod.id for pod in pods[1:-1]} if len(pods) > _MANY_PODS else set()
+
+    def _digest_thinly(self, log: PodLog, pod: Pod) -> list[Digest]:
+        matcher = self.dossier.matcher
+        ranks = max([_USUAL_RANKS, *(int(role.per_pod.gpu or 0) for role in self.dossier.job.roles)])
+        log.lines = without_older_steps(log.lines, ranks, matcher)
+        digests = digest_tail(log, pod, matcher)
+        for digest in digests:
+            thin(digest)
+        return digests
 
 
 def digest_tail(log: PodLog, pod: Pod | None, matcher: Matcher) -> list[Digest]:

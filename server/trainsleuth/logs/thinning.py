@@ -1,0 +1,80 @@
+"""Spends less on each pod of a very large job. Only the record of routine steps is reduced, never an error.
+
+Every rank can print every step, and those lines are most of the time and nearly all of the memory that a log takes.
+The job's progress and trend come from its first and last pods, which are not thinned.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+
+from trainsleuth.catalog.matcher import Matcher
+from trainsleuth.logs.digest import Attempt, Collective, Digest, Sample, Series
+from trainsleuth.logs.findings import STEPS_TO_SURVIVE
+from trainsleuth.logs.lines import HEAD_CHARS, LineParser
+from trainsleuth.logs.progress import parse_progress
+
+_ZEROED = str.maketrans("123456789", "000000000")
+
+
+def without_older_steps(lines: Sequence[str], ranks: int, matcher: Matcher) -> list[str]:
+    """Of each run of routine step lines, the first and the last few steps' worth. The rest are left blank."""
+    kept = ranks * (STEPS_TO_SURVIVE + 1)
+    thinned: list[str] = []
+    for is_step, group in groupby(lines, lambda line: _is_routine_step(line[:HEAD_CHARS].translate(_ZEROED), matcher)):
+        run = list(group)
+        if is_step and len(run) > kept:
+            run[1:-kept] = [""] * (len(run) - kept - 1)
+        thinned += run
+    return thinned
+
+
+@lru_cache(maxsize=1024)
+def _is_routine_step(zeroed: str, matcher: Matcher) -> bool:
+    # Megatron's count of NaN iterations is in its digits, but only one rank prints it.
+    if len(zeroed) >= HEAD_CHARS or "\n" in zeroed or "nan" in zeroed.lower():
+        return False
+    parsed = list(LineParser().parse(1, zeroed))
+    sample = parse_progress(parsed[0]) if len(parsed) == 1 else None
+    return bool(sample and not (sample.diverged or sample.gradients_diverged or matcher.match(parsed[0].message)))
+
+
+def thin(digest: Digest) -> None:
+    for attempt in digest.attempts:
+        has_ended = attempt is not digest.latest or bool(attempt.exits or attempt.collectives)
+        attempt.series = _last_steps(attempt.series) if has_ended else [*map(_last_timings, attempt.series)]
+        _share_accounts(attempt)
+
+
+def _last_steps(every_rank: list[Series]) -> list[Series]:
+    """After a failure it matters only how far each rank got, so ranks that got equally far share one record."""
+    firsts: dict[tuple[int | None, int | None], Series] = {}
+    for series in every_rank:
+        last = series.recent[-1]
+        first = firsts.setdefault((last.step, last.total), series)
+        if first is series:
+            series.early, series.recent = series.early[:1], series.recent[-STEPS_TO_SURVIVE:]
+        series.quote, series.early, series.recent = first.quote, first.early, first.recent
+    return every_rank
+
+
+def _last_timings(series: Series) -> Series:
+    """Enough to tell a straggler."""
+    series.recent = [_with_shared_words(sample) for sample in series.recent[-STEPS_TO_SURVIVE:]]
+    series.early = series.recent
+    return series
+
+
+def _with_shared_words(sample: Sample) -> Sample:
+    return sample._replace(
+        rate_unit=sample.rate_unit and sys.intern(sample.rate_unit),
+        timings=tuple((sys.intern(name), seconds) for name, seconds in sample.timings),
+    )
+
+
+def _share_accounts(attempt: Attempt) -> None:
+    """Only a rank that differs, and the first of those that agree, are ever quoted."""
+    firsts: dict[tuple[object, ...], Collective] = {}
+    for rank, account in sorted(attempt.collectives.items()):
+        attempt.collectives[rank] = firsts.setdefault(account[1:], account)
