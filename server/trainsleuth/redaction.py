@@ -102,6 +102,7 @@ _PROSE = (
 )
 # How much of a name and of a value decides whether it is a secret. The bound keeps the scan linear.
 _GLANCE = 80
+_BRANCHES = (dict, list, tuple)
 
 
 def strip_controls(text: str) -> str:
@@ -116,11 +117,38 @@ def redact(text: str) -> str:
 
 def redact_data(value: Any, known: Sequence[str] = ()) -> Any:
     """Redacts every string of a JSON-like tree. The `known` values are removed too, whatever they look like."""
+    return value if isinstance(value, dict) and _is_harmless(value, known) else _redact_tree(value, known)
+
+
+def _is_harmless(tree: dict[Any, Any], known: Sequence[str]) -> bool:
+    """Looks at all its distinct strings as one text. Most replies hold no secret, and a listing repeats itself."""
+    keys: set[object] = set()
+    strings: set[str] = set()
+    branches: list[Any] = [tree]
+    for branch in branches:
+        if isinstance(branch, dict):
+            keys.update(branch)
+        for item in branch.values() if isinstance(branch, dict) else branch:
+            if isinstance(item, str):
+                strings.add(item)
+            elif isinstance(item, _BRANCHES):
+                branches.append(item)
+    run_together, text = "".join(strings), "\n\0".join(strings)
+    return (
+        not any(isinstance(key, str) and _secret_name(key) for key in keys)
+        and run_together.replace("\n", "").replace("\t", "").isprintable()
+        # What stands around a key's marker matters, and a set has lost that.
+        and "PRIVATE KEY" not in text
+        and _redact_plain(text, known) == text
+    )
+
+
+def _redact_tree(value: Any, known: Sequence[str]) -> Any:
     if isinstance(value, str):
         return _redact_plain(_without_controls(value), known)
     if isinstance(value, dict):
         return {
-            key: REDACTED if _is_secret_field(key, item) else redact_data(item, known) for key, item in value.items()
+            key: REDACTED if _is_secret_field(key, item) else _redact_tree(item, known) for key, item in value.items()
         }
     if not isinstance(value, list | tuple):
         return value
@@ -128,7 +156,7 @@ def redact_data(value: Any, known: Sequence[str] = ()) -> Any:
         # Log lines are read as one text, which is quicker and shows a key block whole. Stripped text has no NUL.
         lines = value if "".join(value).isprintable() else map(_without_controls, value)
         return _redact_plain("\n\0".join(lines), known).split("\n\0")
-    return [redact_data(item, known) for item in value]
+    return [_redact_tree(item, known) for item in value]
 
 
 def _without_controls(text: str) -> str:
