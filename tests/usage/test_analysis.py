@@ -107,9 +107,14 @@ def test_a_queued_job_is_shown_who_holds_its_pool_whatever_the_filters():
     assert dict(waiting.also_queued) == {"gpus": 8, "jobs": 1}
 
 
+def test_the_holders_of_public_resources_are_unknown():
+    waiting = summary([running(pool=None)], waiting=Job(platform="pai", id="mine", phase="queued")).waiting
+    assert (waiting.holders_visible, waiting.held.gpus) == (False, None)
+
+
 def test_low_tasks_rank_by_measured_waste_with_the_checks_of_their_type():
     items = [
-        running(1, hours=100, percent=0, history=[0] * 100, type="notebook", name="forgotten"),
+        running(1, hours=100, percent=0, history=[0] * 101, type="notebook", name="forgotten"),
         running(16, hours=50, percent=10, history=[90] * 47 + [10] * 3, name="stalled"),
         running(4, hours=500, percent=5, type="service", name="no-history"),
         running(64, percent=85),
@@ -184,6 +189,8 @@ def test_records_that_cannot_tell_give_unknown_and_not_zero():
     result = summary([spot(preempted=None, gpus=None)])
     assert (result.idle.gpu_hours, result.idle.preempted, result.idle.preemption_rate) == (None, None, None)
     assert keys(result.idle_details.notes) == ["unknown_hours", "unknown_preempted"]
+    undated = summary([queued(preemptible=True, created_at=None)])
+    assert keys(undated.idle_details.notes) == ["undated"]
     untimed = summary([spot(preempted=True, first_preempted_at=None)])
     assert (untimed.idle.first_preemption_p50_seconds, keys(untimed.idle_details.notes)) == (None, ["unknown_time"])
 

@@ -15,7 +15,7 @@ TOKEN = "hf_" + "a1B2" * 9
 MARKUP = "</script><img src=x onerror=alert(1)><!-- **b** `c` {count} $& \"'"
 ITEMS = [
     running(16, percent=80, name="big", user="ana"),
-    running(8, percent=2, history=[2] * 5, name="asleep", user="bo", type="notebook", pool="dev"),
+    running(8, percent=2, history=[2] * 6, name="asleep", user="bo", type="notebook", pool="dev"),
     running(2, name="unseen", user="bo"),
     queued(32, name="next", user="cy"),
     *(spot(150, 2, True, user="di") for _ in range(3)),

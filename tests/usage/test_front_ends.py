@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
+from tests.support import kubernetes as bed
 from tests.support import usage_demo
+from tests.support.prometheus import gpu_series, running
 from tests.support.pai import QUOTA_ID, Answer, make_job
 from tests.support.siflow import PREEMPTED, make_task
 from tests.support.tools import answer, error
@@ -119,3 +121,23 @@ def test_the_dashboard_is_written_beside_the_report(tmp_path):
     assert "<title>任务大盘</title>" in (tmp_path / "u.html").read_text(encoding="utf-8")
     unwritable = run("usage", "--demo", "--html", tmp_path / "missing" / "u.html")
     assert (unwritable.exit_code, "No such file" in unwritable.stderr) == (2, True)
+
+
+async def test_a_pod_that_prometheus_shows_idle_is_ranked_and_in_the_way(kube, monkeypatch):
+    bed.nodes(kube, 2)
+    pods = bed.pytorch_job(kube, "asleep", labels={"user": "li"}).run(ago(6))
+    waiting = bed.pytorch_job(kube, "next")
+    waiting.unschedulable()
+    now = ago(0)
+
+    def percent(minutes):
+        return 90 if minutes > 185 else 0
+
+    series = [each for pod in pods for each in gpu_series(kube.namespace, pod.name, percent, now, minutes=360)]
+    with running(series) as url:
+        monkeypatch.setenv("TRAINSLEUTH_PROMETHEUS_ENDPOINT", url)
+        result = await answer("resource_usage", job_id=waiting.id)
+    (low,) = result["low_utilisation"]["tasks"]
+    assert (low["name"], low["gpu_hours_wasted"]) == ("asleep", pytest.approx(16 * 3, abs=0.5))
+    assert result["waiting"]["by_user"] == [{"user": "li", "gpus": 16, "jobs": 1}]
+    print(result["text"])

@@ -166,6 +166,8 @@ class Waiting(Model):
     queued: bool
     gpus: float | None
     pool: str | None
+    # False on public resources, which other accounts hold.
+    holders_visible: bool
     held: Total
     # Parts of what is held.
     gpus_under_threshold: float | None

@@ -152,7 +152,7 @@ async def test_one_job_s_pods_have_their_gpu_and_memory_use():
     with pytest.raises(TrainsleuthError, match="no_gpu_series"):
         await pod_utilisation(prometheus, [pod("never-scraped")], NOW)
     await prometheus.close()
-    assert [(each.gpu, each.gpu_memory) for each in found] == [(40, 75), (None, None)]
+    assert [(each.gpu, each.gpu_memory, each.gpu_latest) for each in found] == [(40, 75, 40), (None, None, None)]
 
 
 async def test_labels_single_out_one_cluster_and_a_replay_needs_no_settings(monkeypatch, tmp_path):

@@ -11,7 +11,7 @@ from trainsleuth.model.usage_result import Idle
 @dataclass(frozen=True, slots=True)
 class IdleTask:
     entry: Entry
-    # Epoch seconds.
+    # Epoch seconds, or 0 if its record has no time.
     submitted_at: float
     gpu_hours: float | None
     preempted: bool | None

@@ -122,6 +122,7 @@ def _mark_outliers(users: Sequence[IdleUser]) -> None:
 
 def _notes(submitted: Sequence[IdleTask], earlier: Sequence[IdleTask], start: float, end: float) -> Iterator[Phrase]:
     counts = {
+        "undated": sum(not task.submitted_at for task in earlier),
         "never_ran": sum(not task.entry.ran for task in submitted),
         "unknown_hours": sum(task.gpu_hours is None for task in submitted),
         "unknown_preempted": sum(task.preempted is None for task in submitted),

@@ -87,17 +87,12 @@ def _low_spell(workload: Workload, threshold: float, end: float) -> tuple[float,
     for time, value in reversed(workload.gpu_history):
         if since - time > _LONGEST_HOLE_SECONDS:
             break
-        if was_busy := value >= threshold:
-            # The hour that ended then was busy, and every later one is low.
-            since = time
-            break
+        # A busy hour that ended then is where the spell begins.
         since = time
+        if was_busy := value >= threshold:
+            break
         values.append(value)
     since = min(since, end - (workload.measured_seconds or 0))
-    started = workload.started_at.timestamp() if workload.started_at else None
-    # The first hour of its life is left out of the samples unless it is whole.
-    from_start = bool(started and not was_busy and since - started < (_LONGEST_HOLE_SECONDS if values else 600))
-    if started and (from_start or since < started):
-        since = started
+    started = workload.started_at.timestamp() if workload.started_at else 0
     percent = fmean(values) if len(values) > 1 else workload.gpu_utilisation or 0
-    return end - since, percent, was_busy or from_start
+    return max(0, end - max(since, started)), percent, was_busy or since - started <= _FEWEST_MEASURED_SECONDS

@@ -19,7 +19,7 @@ from trainsleuth.diagnosis.usage.tasks import (
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Job
 from trainsleuth.model.usage import UsageQuery, Workloads
-from trainsleuth.model.usage_result import Filters, PoolTotal, TypeTotal, UsageResult, Waiting
+from trainsleuth.model.usage_result import Filters, PoolTotal, Total, TypeTotal, UsageResult, Waiting
 
 _DEFINED = (
     *("held", "running_time", "utilisation", "low_utilisation", "gpu_hours_wasted", "submitted", "gpu_hours"),
@@ -112,7 +112,10 @@ def _uncounted(entries: Sequence[Entry]) -> Iterator[Phrase]:
 
 def _waiting(job: Job, listed: Sequence[Entry], threshold: float, now: datetime) -> Waiting:
     """Among all that were listed: the filters do not change who is in the way."""
-    pool = next((each.pool for each in listed if job.pool_id and each.workload.pool_id == job.pool_id), job.pool_id)
+    # Its own record first, because queues in two namespaces can bear one name.
+    namesakes = [each for each in listed if job.pool_id and each.workload.pool_id == job.pool_id]
+    pool = min(namesakes, key=lambda each: each.workload.id != job.id).pool if namesakes else job.pool_id
+    visible = pool is not None or any(each.workload.in_the_way is not None for each in listed)
 
     def competes(entry: Entry) -> bool:
         if entry.workload.in_the_way is not None:
@@ -128,7 +131,8 @@ def _waiting(job: Job, listed: Sequence[Entry], threshold: float, now: datetime)
         queued=job.phase == "queued",
         gpus=job.demand("gpu"),
         pool=pool,
-        held=held_by(holders),
+        holders_visible=visible,
+        held=held_by(holders) if visible else Total(gpus=None, jobs=0),
         gpus_under_threshold=low.low_utilisation(holders, threshold, now).gpus,
         gpus_preemptible=known_sum([each.gpus_held for each in holders if each.workload.preemptible]),
         also_queued=awaited_by(rivals),

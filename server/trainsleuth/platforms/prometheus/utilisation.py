@@ -59,7 +59,7 @@ async def add_utilisation(
         return []
     reader = _Reader(deadline)
     gpu, cores = await asyncio.gather(
-        reader.or_gap(gpu_percent(prometheus, now)), reader.or_gap(cpu_cores(prometheus, namespaces, now))
+        reader.or_gap(_gpu_percent(prometheus, now)), reader.or_gap(_cpu_cores(prometheus, namespaces, now))
     )
     for workload, pods in workloads:
         sampling.set_utilisation(
@@ -90,16 +90,21 @@ async def pod_utilisation(prometheus: Prometheus, pods: Sequence[RunningPod], en
         raise TrainsleuthError("no_gpu_series", exported=True)
     used, free = (f"sum by ({_LABELS}) (avg_over_time({each}[{_span(STEP)}]))" for each in (used, free))
     memory = await _steps(prometheus, f"100 * {used} / ({used} + {free})", end)
-    return [PodUtilisation(pod=pod.name, gpu=_own(gpu, pod).mean, gpu_memory=_own(memory, pod).mean) for pod in pods]
+    found = [PodUtilisation(pod=pod.name, gpu_memory=_own(memory, pod).mean) for pod in pods]
+    for figures, samples in zip(found, (_own(gpu, pod) for pod in pods), strict=True):
+        figures.gpu = samples.mean
+        if samples.points and samples.newest > (end - STEP).timestamp():
+            figures.gpu_latest = samples.points[-1][1]
+    return found
 
 
-async def gpu_percent(prometheus: Prometheus, end: datetime) -> Found:
+async def _gpu_percent(prometheus: Prometheus, end: datetime) -> Found:
     """The mean over each pod's GPUs, through the hour before `end`."""
     selectors = [await prometheus.selector(metric) for metric in _GPU_METRICS]
     return await _last_hour(prometheus, _gpu_means(selectors, STEP), selectors, end)
 
 
-async def cpu_cores(prometheus: Prometheus, namespaces: set[str], end: datetime) -> Found:
+async def _cpu_cores(prometheus: Prometheus, namespaces: set[str], end: datetime) -> Found:
     """The cores that each pod's containers used, through the hour before `end`."""
     within = one_of("namespace", namespaces) if len(namespaces) <= _NAMES_IN_A_QUERY else ""
     # The series with no container is the pod's total, and POD is its sandbox.

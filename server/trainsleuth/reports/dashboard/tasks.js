@@ -89,7 +89,9 @@ const percent = (task, value, kind) => (value === null ? absent(task) : [meter(v
 const NAME = { ...text("task", "name"), show: (t) => el("div", { class: "task" }, twoLines(t.name, t.job_id !== t.name && t.job_id)) };
 const TYPE = { key: "type", value: (task) => nameOf("type", task.type) };
 const GPU_USE = number("gpu_use", "gpu_utilisation", (task) =>
-  task.gpus === 0 ? muted("–") : percent(task, task.gpu_utilisation, lowById.has(task.job_id) ? "low" : ""));
+  task.gpus === 0 && task.gpu_utilisation === null
+    ? muted("–")
+    : percent(task, task.gpu_utilisation, lowById.has(task.job_id) ? "low" : ""));
 const CPU_USE = number("cpu_use", "cpu_utilisation", (task) => percent(task, task.cpu_utilisation));
 const AGE = number("age", "utilisation_age_seconds", (task) =>
   task.utilisation_age_seconds === null ? muted("–") : span(task.utilisation_age_seconds));
