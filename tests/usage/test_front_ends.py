@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from tests.support import kubernetes as bed
 from tests.support import usage_demo
-from tests.support.prometheus import gpu_series, running
 from tests.support.pai import QUOTA_ID, Answer, make_job
+from tests.support.prometheus import gpu_series, running
 from tests.support.siflow import PREEMPTED, make_task
 from tests.support.tools import answer, error
 from trainsleuth.cli.main import trainsleuth
@@ -126,8 +126,7 @@ def test_the_dashboard_is_written_beside_the_report(tmp_path):
 async def test_a_pod_that_prometheus_shows_idle_is_ranked_and_in_the_way(kube, monkeypatch):
     bed.nodes(kube, 2)
     pods = bed.pytorch_job(kube, "asleep", labels={"user": "li"}).run(ago(6))
-    waiting = bed.pytorch_job(kube, "next")
-    waiting.unschedulable()
+    waiting = bed.pytorch_job(kube, "next", create_pods=False)
     now = ago(0)
 
     def percent(minutes):
@@ -140,4 +139,3 @@ async def test_a_pod_that_prometheus_shows_idle_is_ranked_and_in_the_way(kube, m
     (low,) = result["low_utilisation"]["tasks"]
     assert (low["name"], low["gpu_hours_wasted"]) == ("asleep", pytest.approx(16 * 3, abs=0.5))
     assert result["waiting"]["by_user"] == [{"user": "li", "gpus": 16, "jobs": 1}]
-    print(result["text"])

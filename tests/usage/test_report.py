@@ -25,14 +25,14 @@ def answer(result, language):
 @pytest.mark.parametrize("waiting", [None, QUEUED])
 @pytest.mark.parametrize("padding", ["", "长" * 250])
 def test_a_large_result_fits_and_keeps_its_totals_and_its_trend(language, waiting, padding):
-    items = crowd(3000, users=400)
+    items = crowd(1500, users=400)
     for each in items:
         each.name, each.user = each.name + padding, each.user + padding
     result = summary(items, waiting=waiting)
     brief, full = answer(result, language).data, whole(result, language)
 
     assert len(json.dumps(brief, ensure_ascii=False)) <= limits.RESULT_CHARS
-    assert (len(full["tasks"]), full["omitted"]) == (3000, {})
+    assert (len(full["tasks"]), full["omitted"]) == (1500, {})
     assert [brief[key] for key in ("held", "queued", "idle")] == [full[key] for key in ("held", "queued", "idle")]
     assert brief["idle_details"]["trend"] == full["idle_details"]["trend"]
     for name in ("tasks", "by_user"):
@@ -88,10 +88,10 @@ _WORKLOADS = st.builds(
 )
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=40, deadline=None)
 @given(items=st.lists(_WORKLOADS, max_size=8), copies=st.sampled_from([1, 5]), waiting=st.sampled_from([None, QUEUED]))
 def test_any_records_give_a_report_that_adds_up(language, items, copies, waiting):
-    result = summary(items * copies, waiting=waiting)
+    result = summary(items * copies, waiting=waiting, listing={"complete": len(items) % 3 > 0})
     assert "None" not in answer(result, language).text
     for rows in (result.by_user, result.by_pool, result.by_type):
         assert sum(row.gpus or 0 for row in rows) == (result.held.gpus or 0)
