@@ -1,9 +1,11 @@
 """Chooses the analysis from the job's status, unless the caller chose one."""
 
+from dataclasses import replace
+
 from trainsleuth.diagnosis import attempts, first_run, recovery
 from trainsleuth.diagnosis.conclusion import Conclusion
 from trainsleuth.diagnosis.dossier import Assessment, Dossier
-from trainsleuth.diagnosis.failure import diagnose_failure
+from trainsleuth.diagnosis.failure import diagnose_failure, failure_conclusion
 from trainsleuth.diagnosis.gpu import culprit
 from trainsleuth.diagnosis.health import diagnose_health
 from trainsleuth.diagnosis.queue import diagnose_queue
@@ -33,6 +35,8 @@ def assess(dossier: Dossier, scenario: Scenario | None, *, utilisation: bool = F
 
 def _route(dossier: Dossier, scenario: Scenario | None, utilisation: bool) -> Assessment:
     phase = dossier.job.phase
+    if phase == "failing" and dossier.job.waiting_since and scenario in (None, "queue"):
+        return _failed_while_waiting(dossier, scenario)
     match scenario or _BY_PHASE.get(phase):
         case "queue":
             return diagnose_queue(dossier)
@@ -41,6 +45,18 @@ def _route(dossier: Dossier, scenario: Scenario | None, utilisation: bool) -> As
         case "health":
             return diagnose_health(dossier, utilisation=utilisation)
     return _stopped(dossier) if phase == "stopped" else diagnose_start(dossier)
+
+
+def _failed_while_waiting(dossier: Dossier, scenario: Scenario | None) -> Assessment:
+    """A pod that gave up on peers that have no node is a symptom of their wait. An error of its own outranks that."""
+    job = dossier.job
+    placed = replace(dossier, job=job.model_copy(update={"pods": [pod for pod in job.pods if pod.node]}))
+    failure, conclusion = diagnose_failure(placed), failure_conclusion(placed)
+    follows_from_wait = conclusion.cause.startswith(("network.rendezvous", "resource.", "config.placement"))
+    if scenario is None and conclusion.is_origin and not follows_from_wait:
+        return failure
+    queue = diagnose_queue(replace(dossier, job=job.model_copy(update={"phase": "queued"})))
+    return Assessment(queue.verdict, queue.wants + ([] if scenario else failure.wants))
 
 
 def _stopped(dossier: Dossier) -> Assessment:
