@@ -20,7 +20,7 @@ from trainsleuth.catalog.matcher import bundled_matcher
 from trainsleuth.operations.diagnose import diagnose_job
 from trainsleuth.platforms.base import Target
 from trainsleuth.platforms.connect import connect
-from trainsleuth.platforms.transport import Lane
+from trainsleuth.platforms.transport import Transport
 
 
 def failed(kube):
@@ -35,7 +35,7 @@ JOBS = {"failed, 8 pods": failed, "unschedulable": situations.fragmented, "over 
 
 
 async def measure(job_id: str) -> tuple[str, int, int, float]:
-    sizes, get = [], Lane.get
+    sizes, get = [], Transport.get
 
     async def counted(*arguments):
         response = await get(*arguments)
@@ -43,7 +43,7 @@ async def measure(job_id: str) -> tuple[str, int, int, float]:
         return response
 
     started = time.perf_counter()
-    with patch.object(Lane, "get", counted):
+    with patch.object(Transport, "get", counted):
         async with connect(Target(job_id)) as platform:
             verdict = await diagnose_job(platform, matcher=bundled_matcher())
     return verdict.cause, len(sizes), sum(sizes), time.perf_counter() - started

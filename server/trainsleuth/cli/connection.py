@@ -24,15 +24,19 @@ def ask(
     from trainsleuth.platforms.connect import connect
     from trainsleuth.platforms.recording import Recorder, Recording
 
-    async def run() -> AnswerT:
+    # Not returned from the task: on Python 3.11, `asyncio.run` would take the repr of a large answer.
+    answers: list[AnswerT] = []
+
+    async def run() -> None:
         recorder = Recorder() if record else None
         recordings = [each if isinstance(each, Recording) else Recording.load(each) for each in replay]
         async with connect(Target(**target), recorder=recorder, replay=recordings) as platform:
             try:
-                return await operation(platform)
+                answers.append(await operation(platform))
             finally:
                 # A run that failed is the one most worth attaching to a bug report.
                 if recorder and record and recorder.exchanges:
                     recorder.save(record)
 
-    return asyncio.run(run())
+    asyncio.run(run())
+    return answers[0]

@@ -16,7 +16,7 @@ from trainsleuth.operations.logs import diagnose_logs
 from trainsleuth.reports.guard import guard
 
 _JOBS = ("queued", "crashed", "hung", "preempted", "healthy", "kubernetes", "siflow", "rlark", "stacks")
-_COMMANDS: dict[str, Callable[[], Verdict | Result | None]] = {
+_COMMANDS: dict[str, Callable[[], Verdict | Result]] = {
     "usage": usage.demo,
     "gpu": gpu.demo,
     "preflight": preflight.demo,
@@ -30,7 +30,7 @@ DEMOS = (*_JOBS, *_COMMANDS)
 def demo(output: Output, name: str | None) -> None:
     if name and name not in DEMOS:
         raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
-    answers = {each: answer for each in DEMOS if name in (None, each) and (answer := _run(output, each))}
+    answers = {each: _run(output, each) for each in DEMOS if name in (None, each)}
     if output.as_json and not name:
         output.data({each: guard(answer, output.language).data for each, answer in answers.items()})
         return
@@ -41,7 +41,7 @@ def demo(output: Output, name: str | None) -> None:
         output.answer(answer)
 
 
-def _run(output: Output, name: str) -> Verdict | Result | None:
+def _run(output: Output, name: str) -> Verdict | Result:
     """A job is a recording, a folder of logs, or both."""
     if name in _COMMANDS:
         return _COMMANDS[name]()
@@ -50,4 +50,4 @@ def _run(output: Output, name: str) -> Verdict | Result | None:
         logs = [str(demos / name)] if (demos / name).is_dir() else []
         if recording.is_file():
             return jobs.diagnose_live(output, {"replay": [recording]}, logs=logs)
-        return diagnose_logs(logs, matcher=bundled_matcher()) if logs else None
+        return diagnose_logs(logs, matcher=bundled_matcher())

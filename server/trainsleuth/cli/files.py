@@ -18,7 +18,7 @@ from trainsleuth.reports.drafts import validate_draft
 @options.signatures
 @options.answering
 def logs(output: Output, paths: tuple[str, ...], signatures: Path | None) -> None:
-    """Diagnose log files, folders, or - for standard input.
+    """Diagnose logs and stack or Flight Recorder dumps: files, folders, or - for standard input.
 
     Give all the logs of one job together: the culprit is found by comparing them.
     """

@@ -91,8 +91,6 @@ class Dossier:
     _read_deeply: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        if self.given_logs is not None:
-            self.give_logs(self.given_logs, is_all=True)
         if self.job.phase == "unknown":
             self.job = self.job.model_copy(update={"phase": _phase_by_times(self.job)})
 
@@ -229,6 +227,7 @@ class Dossier:
         has_quota = facts.quota or (facts.scheduler and (facts.scheduler.checks or not facts.statements))
         sources: dict[str, object] = {
             "job_events": self.job_events or self.given_events or None,
+            "job_log": self._logs.get(WHOLE_JOB),
             "pod_events": self.pod_events or None,
             "sanity_checks": self.sanity_checks,
             "quota": has_quota or None,
@@ -252,11 +251,12 @@ class Dossier:
         gaps |= {(gap.source, gap.kind): gap for part in parts for gap in part.gaps}
         unread = [want.pod for want, _ in by_want if want.kind == "logs" and want.pod and want.pod not in self._logs]
         of_quota = [gap for gap in facts.gaps if gap not in gaps.values()]
+        of_pods = [logs for name, logs in self._logs.items() if name != WHOLE_JOB]
         return Coverage(
-            pods=max(len(self._logs), sum(pod.is_witness for pod in self.job.pods) + self.job.pods_gone),
-            pods_read=len(self._logs),
+            pods=max(len(of_pods), sum(pod.is_witness for pod in self.job.pods) + self.job.pods_gone),
+            pods_read=len(of_pods),
             unread_pods=unread[:_LISTED_PODS],
-            pods_truncated=sum(logs[0].source.starts_late or logs[0].source.ends_early for logs in self._logs.values()),
+            pods_truncated=sum(logs[0].source.starts_late or logs[0].source.ends_early for logs in of_pods),
             read=[kind for kind, content in sources.items() if content is not None],
             gaps=[*gaps.values(), *of_quota, *self.given_gaps],
         )

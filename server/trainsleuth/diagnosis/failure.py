@@ -12,7 +12,6 @@ from trainsleuth.diagnosis.pods import (
     add_first_failure,
     add_probe_kill,
     cannot_start,
-    explained_restarts,
     stated_by_pods,
     troubled_pods,
     want_earlier_logs,
@@ -20,11 +19,10 @@ from trainsleuth.diagnosis.pods import (
 from trainsleuth.diagnosis.timeline import stage_of, timeline
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Pod
-from trainsleuth.model.verdict import Culprit, EarlierError
+from trainsleuth.model.verdict import Culprit
 
 _PODS_WITH_EVENTS = 6
 _LISTED_PODS = 8
-_LISTED_RESTARTS = 3
 # What a shell exits with when it cannot run a command.
 _COMMAND_EXIT_CODES = (126, 127)
 
@@ -39,7 +37,7 @@ def diagnose_failure(dossier: Dossier) -> Assessment:
     elif conclusion.cause == "resource.spot_reclaimed" and conclusion.culprit and conclusion.culprit.node:
         reclaimed = [pod for pod in job.pods if pod.node == conclusion.culprit.node]
         named = [f"{pod.id} ({pod.sub_status or pod.status})" for pod in reclaimed]
-    from_logs = logs.details | {"earlier_errors": logs.earlier_errors or _restart_errors(dossier)}
+    from_logs = logs.details
     if conclusion.cause != logs.conclusion.cause:
         from_logs["distinctive_lines"] = [] if conclusion.is_origin else logs.distinctive_lines
     verdict = dossier.verdict(
@@ -181,17 +179,3 @@ def _from_exit_codes(dossier: Dossier, logs: Conclusion) -> Conclusion:
     if logs.cause == "none":
         unexplained.notes.append(Phrase("note.no_error_logged" if dossier.digests else "note.no_logs"))
     return unexplained
-
-
-def _restart_errors(dossier: Dossier) -> list[EarlierError]:
-    errors: list[EarlierError] = []
-    # The failure under diagnosis is on record too, once its pod has been restarted.
-    current = {(pod.id, pod.finished_at) for pod in dossier.job.pods if pod.reason}
-    earlier = [each for each in explained_restarts(dossier) if (each[0].pod, each[0].time) not in current]
-    for number, (restart, cause, focus) in list(enumerate(earlier, 1))[-_LISTED_RESTARTS:]:
-        evidence = cite_text(restart.node or restart.pod or "restart record", restart.message or restart.reason, focus)
-        # A pod's run has no number among the job's attempts.
-        attempt = None if "earlier_logs" in dossier.job.supplies else restart.number or number
-        if attempt or all(error.cause != cause for error in errors):
-            errors.append(EarlierError(attempt=attempt, cause=cause, evidence=evidence))
-    return errors

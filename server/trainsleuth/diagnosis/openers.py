@@ -23,11 +23,14 @@ Arguments = dict[str, str | int]
 
 def add_openers(verdict: Verdict, dossier: Dossier, account: Mapping[str, str | None]) -> None:
     job = dossier.job
-    named = {"job_id": job.id, "platform": job.platform, "region": job.region, "cluster": job.cluster, **account}
+    named = {"job_id": job.id, "platform": job.platform, "region": job.region, **account}
+    # A cluster is asked for by name only within a region.
+    named["cluster"] = job.cluster if job.region else None
     place: Arguments = {name: value for name, value in named.items() if value}
     brought = {digest.source.name for digests in (dossier.given_logs or {}).values() for digest in digests}
     for item in (*verdict.evidence, *verdict.distinctive_lines, *(error.evidence for error in verdict.earlier_errors)):
-        if item.source not in brought:
+        # No tool shows a job's mounts.
+        if item.source not in brought and item.source != "mounts":
             item.open = _opener(item, verdict, dossier, place)
 
 
@@ -39,7 +42,8 @@ def _opener(item: Evidence, verdict: Verdict, dossier: Dossier, place: Arguments
         return ToolCall(tool="get_pod_logs", arguments=place | pod | search)
     if subject == "node":
         context: Arguments = {"context": place["context"]} if "context" in place else {}
-        return ToolCall(tool="diagnose_gpu_node", arguments={"node": kind} | context)
+        # The tool finds a node through the kubeconfig.
+        return ToolCall(tool="diagnose_gpu_node", arguments={"node": kind} | context) if dossier.job.namespace else None
     if kind == "events" and any(event.message.startswith(item.text[:40]) for event in dossier.given_events):
         return None
     if kind == "events" and subject in dossier.pod_events:

@@ -39,6 +39,7 @@ class PodRow(Model):
     sub_status: str | None
     node: str | None
     exit_code: int | None
+    reason: str | None
 
 
 class JobResult(JobRow, Result):

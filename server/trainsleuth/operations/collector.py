@@ -103,14 +103,21 @@ class Collector:
             case "node":
                 dossier.nodes[want.node or ""] = await platform.node_health(job, want.node or "")
             case "recent_output":
-                since = dossier.now - timedelta(minutes=want.amount)
-                dossier.recent_output[pod, want.amount] = await platform.logged_since(job, dossier.pods[pod], since)
+                dossier.recent_output[pod, want.amount] = await self._logged_within(pod, want.amount)
             case "sanity_checks":
                 dossier.sanity_checks = await platform.sanity_checks(job)
             case "quota":
                 dossier.quota = await platform.queue_facts(job)
             case "utilisation":
                 dossier.utilisation = await platform.utilisation(job)
+
+    async def _logged_within(self, name: str, minutes: int) -> bool:
+        dossier = self.dossier
+        if name not in dossier.pods:
+            raise TrainsleuthError("not_supplied", what="log_times")
+        return await self._platform.logged_since(
+            dossier.job, dossier.pods[name], dossier.now - timedelta(minutes=minutes)
+        )
 
     async def _digest_log(self, pod: Pod | None, lines: int) -> list[Digest]:
         job = self.dossier.job
@@ -142,4 +149,7 @@ def digest_tail(log: PodLog, pod: Pod | None, matcher: Matcher) -> list[Digest]:
     source = Source(pod.id, pod.id, pod.node, pod.node_rank) if pod else Source(WHOLE_JOB)
     # Breaks within one of the platform's lines must not shift the line numbers.
     text = "\n".join(line.replace("\n", "\r") for line in log.lines)
-    return digest_log(replace(source, starts_late=log.truncated, ends_early=not log.reaches_end), [text], matcher)
+    digests = digest_log(replace(source, starts_late=log.truncated, ends_early=not log.reaches_end), [text], matcher)
+    for digest in digests:
+        digest.merges_nodes = digest.merges_nodes or pod is None
+    return digests

@@ -146,7 +146,7 @@ async def _add_fit(case: Case, nodes: SourceText | None, request: Request, acces
         if case.fit.nodes is None and case.fit.quotas is None:
             raise TrainsleuthError("no_nodes_saved", path=nodes.name)
     elif request.context and not access.is_offline:
-        from trainsleuth.platforms.confinement import _refusal as refusal
+        from trainsleuth.platforms.confinement import refusal as refusal
         from trainsleuth.platforms.connect import connect
 
         target = Target(platform="kubernetes", context=request.context, namespace=namespace)

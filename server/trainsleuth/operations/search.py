@@ -10,6 +10,7 @@ from trainsleuth.diagnosis.dossier import WHOLE_JOB
 from trainsleuth.diagnosis.excerpts import Selection, lines_of_attempt, select_lines
 from trainsleuth.diagnosis.joining import ranks_by_gpus
 from trainsleuth.diagnosis.logs.topology import Topology
+from trainsleuth.diagnosis.restarts import earlier_rounds, latest_attempt
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest
 from trainsleuth.model.base import Phrase
@@ -149,12 +150,13 @@ def _choose_run(job: Job, pod: Pod, attempt: int | None) -> tuple[Pod, int | Non
         return pod, None
     if not pod.earlier and not pod.previous_run:
         return pod, attempt
-    runs = [*pod.earlier, pod]
-    latest = max(len(runs), (job.restarts.count or 0) + 1 - pod.previous_run)
-    back = -attempt if attempt < 0 else latest - attempt
-    if not 0 <= back < len(runs):
-        raise TrainsleuthError("unknown_attempt", attempt=attempt, first=latest - len(runs) + 1, last=latest)
-    return runs[-1 - back], None
+    rounds = earlier_rounds(job)
+    latest = latest_attempt(job, rounds)
+    runs = {each.number: run.pod for each in rounds for run in each.runs if run.successor == pod.id} | {latest: pod}
+    number = latest + attempt if attempt < 0 else attempt
+    if number not in runs:
+        raise TrainsleuthError("unknown_attempt", attempt=attempt, first=min(runs), last=latest)
+    return runs[number], None
 
 
 def _in_container(pod: Pod, container: str) -> Pod:

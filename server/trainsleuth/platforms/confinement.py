@@ -47,15 +47,15 @@ def place_within(target: Target, scope: Scope, defaults: Target, *, required: bo
     else:
         allowed, given = frozenset(), None
     if not allowed or (given and given not in allowed):
-        raise _refusal("outside_scope", scope)
+        raise refusal("outside_scope", scope)
     place = given or (min(allowed) if len(allowed) == 1 else None)
     if required and place is None:
-        raise _refusal("place_needed", scope)
+        raise refusal("place_needed", scope)
     placed = replace(target, workspace=place) if name == "pai" else replace(target, namespace=place)
     return replace(placed, platform=name)
 
 
-def _refusal(kind: str, scope: Scope) -> TrainsleuthError:
+def refusal(kind: str, scope: Scope) -> TrainsleuthError:
     workspaces, namespaces = (", ".join(sorted(names)) for names in (scope.workspaces, scope.namespaces))
     return TrainsleuthError(kind, workspaces=workspaces, namespaces=namespaces)
 
@@ -76,16 +76,16 @@ class _Confined(Platform):
 
     async def job(self, job_id: str | None = None) -> Job:
         if not (self._is_placed or self._has_own_id):
-            raise _refusal("place_needed", self._scope)
+            raise refusal("place_needed", self._scope)
         job = await self._platform.job(job_id)
         if not self._admits(job):
-            raise _refusal("outside_scope", self._scope)
+            raise refusal("outside_scope", self._scope)
         self._has_job = True
         return job
 
     async def list_jobs(self, wanted: JobFilter, limit: int) -> JobList:
         if not (self._is_placed or self._has_job):
-            raise _refusal("place_needed", self._scope)
+            raise refusal("place_needed", self._scope)
         listing = await self._platform.list_jobs(wanted, limit)
         jobs = [job for job in listing.jobs if self._admits(job)]
         return listing if len(jobs) == len(listing.jobs) else listing.model_copy(update={"jobs": jobs, "total": None})
@@ -93,7 +93,7 @@ class _Confined(Platform):
     async def workloads(self, query: UsageQuery) -> Workloads:
         found = await self._platform.workloads(query)
         items = [each for each in found.items if self._scope.admits(workspace=each.workspace, namespace=each.namespace)]
-        notes = [*found.notes, _refusal("outside_scope", self._scope).phrase]
+        notes = [*found.notes, refusal("outside_scope", self._scope).phrase]
         return found.model_copy(update={"items": items, "total": None, "notes": notes})
 
     def _admits(self, job: Job) -> bool:

@@ -9,7 +9,7 @@ _HEDGES = r"""
        |suspect(?:ed)?|conceivably|arguably|almost\ certainly|(?:this|that|which|it)\ suggests|chances\ are
        |could\ (?:well\ |also\ )?(?:be|have|indicate|mean|stem|come|result|explain)
        |(?:I|we)(?:'d|\ would)?\ (?:think|guess|believe)|my\ guess)\b
-  | (?<![不尽])可能|也许|或许|兴许|大概|似乎|好像|像是|貌似|估计|恐怕|疑似|怀疑|多半|说不定|不排除
+  | (?<![不尽])可能|也许|或许|兴许|大概|似乎|好像|(?<![镜图])像是|貌似|估计|恐怕|疑似|怀疑|多半|说不定|不排除
   | 应该就?是|看起来|看上去|猜测|推测|八成|我(?:觉得|认为|猜)
 """
 
