@@ -1,7 +1,10 @@
 """Chooses among the platform's means of getting a job going again."""
 
+from datetime import timedelta
+
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.dossier import Dossier, Want
+from trainsleuth.diagnosis.missing_logs import review_logs
 from trainsleuth.diagnosis.mounts import review_mounts
 from trainsleuth.diagnosis.standing import policy_steps
 from trainsleuth.diagnosis.timeline import stage_of
@@ -10,7 +13,7 @@ from trainsleuth.model.job import Job
 from trainsleuth.model.recovery import Action, Hold, RecoveryFindings, Remedy
 from trainsleuth.model.verdict import Dimension, Stage, Verdict
 
-_LISTED_PODS = 4
+_AT_SUBMISSION = timedelta(minutes=5)
 _STEPS_OF_THE_CAUSE = 2
 _UNCLEAR = ("unknown", "runtime.killed", "runtime.native_crash")
 # One bad node can be behind these, as it is behind every fault of the hardware and the driver.
@@ -32,6 +35,7 @@ _OF_THE_DEFINITION = (
     "runtime.gpu_oom",
     "runtime.host_oom",
 )
+_OF_THE_QUEUE = ("resource.", "config.node_blacklist")
 _OF_THE_PLACE = ("config.placement", "image.incompatible")
 
 
@@ -43,10 +47,10 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
     review_mounts(job, means.mounts, verdict)
     found = verdict.recovery = RecoveryFindings(
         **means.model_dump(include={"attempt", "retries_automatically", "retries_left", "latest", "hold"}),
-        logs_needed=_logs_needed(dossier, verdict),
     )
     if means.hold:
         _explain_hold(dossier, means.hold, verdict, found)
+    found.logs_needed = review_logs(dossier, verdict, means.log_setting)
     is_blocked = verdict.cause == "config.node_blacklist" and verdict.queue is None
     if is_blocked and dossier.quota and (standing := dossier.quota.standing):
         verdict.notes += [Phrase("queue.policies", standing=standing)] if standing.policies else []
@@ -63,20 +67,10 @@ def _stage(job: Job, verdict: Verdict) -> Stage | None:
         return "ending"
     if job.phase == "running" or job.scheduled_at or job.running_at:
         return stage_of(job, verdict.progress) or "running"
-    was_queued = job.phase != "failed" or job.pods or verdict.forbids_advice or verdict.cause == "config.node_blacklist"
+    has_waited = job.created_at and job.finished_at and job.finished_at - job.created_at > _AT_SUBMISSION
+    was_queued = has_waited or job.phase != "failed" or job.pods or verdict.cause.startswith(_OF_THE_QUEUE)
     # Without its pods or its times, how far it got is not known.
     return "queue" if was_queued else None if job.gaps else "submission"
-
-
-def _logs_needed(dossier: Dossier, verdict: Verdict) -> list[str]:
-    """Where none was read and one could say more: failed pods first, then the first rank and the last."""
-    is_open = verdict.cause == "unknown" or verdict.basis == "symptom" or verdict.cause == "runtime.command"
-    if dossier.digests or not is_open or verdict.scenario not in ("failure", "health"):
-        return []
-    pods = [pod for pod in dossier.training_pods if not pod.never_started]
-    ends = (*pods[:1], *pods[-1:])
-    pods.sort(key=lambda pod: (pod.phase != "failed", not pod.relays, pod not in ends))
-    return [pod.id for pod in pods[:_LISTED_PODS]]
 
 
 def _explain_hold(dossier: Dossier, hold: Hold, verdict: Verdict, found: RecoveryFindings) -> None:
@@ -88,19 +82,17 @@ def _explain_hold(dossier: Dossier, hold: Hold, verdict: Verdict, found: Recover
     verdict.health.dimensions = [quiet if each.name == "hang" else each for each in verdict.health.dimensions]
     verdict.cause, verdict.basis, verdict.culprit, verdict.next_steps = "none", "direct", None, []
     verdict.summary = Phrase("summary.held", seconds=found.hold_seconds_left)
-    found.logs_needed = []
 
 
 def _advise(dossier: Dossier, verdict: Verdict, found: RecoveryFindings, offers: list[Remedy]) -> None:
     job, first, steps = dossier.job, [], verdict.next_steps
     can_enter = found.hold is not None and found.hold_seconds_left != 0
+    if verdict.cause == "unknown" and verdict.scenario == "failure" and _never_had_a_pod(verdict):
+        steps = [Phrase("step.supply_events")]
     if found.latest:
         first.append(Phrase("step.follow_retry", latest=found.latest))
     if can_enter:
         first.append(Phrase("step.enter_held_pod", hold=found.hold))
-    if found.logs_needed:
-        pods = len(dossier.training_pods)
-        steps = [Phrase("step.supply_these_logs", pods=found.logs_needed, count=pods, runs=not job.has_failed)]
     found.action = "follow_retry" if found.latest else _action(job, verdict)
     if found.latest is None and verdict.scenario in ("failure", "health", "starting"):
         found.remedies = [each for each in _remedies(job, verdict, found, can_enter=can_enter) if each in offers]
@@ -116,6 +108,10 @@ def _advise(dossier: Dossier, verdict: Verdict, found: RecoveryFindings, offers:
 def _lies_beneath(cause: str) -> bool:
     """Whether the fault is the node's own."""
     return load_causes()[cause].layer in ("hardware", "driver") or cause in ("system.node_lost", "network.fabric")
+
+
+def _never_had_a_pod(verdict: Verdict) -> bool:
+    return verdict.stage in ("submission", "queue")
 
 
 def _has_trained(verdict: Verdict) -> bool:
@@ -145,9 +141,9 @@ def _action(job: Job, verdict: Verdict) -> Action | None:
     cause = verdict.cause
     if verdict.scenario == "stopped":
         return "resubmit" if job.running_at and job.ended else None
-    if cause == "none" or job.phase == "succeeded" or (job.phase == "queued" and verdict.queue):
+    if cause == "none" or job.phase == "succeeded" or verdict.queue:
         return None
-    if cause in _OF_THE_PLACE or verdict.stage == "submission":
+    if cause in _OF_THE_PLACE or (cause == "unknown" and _never_had_a_pod(verdict)):
         return "create_anew"
     if cause in _UNCLEAR:
         return None

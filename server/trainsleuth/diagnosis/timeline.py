@@ -24,8 +24,9 @@ def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
         Moment(time=dated_scheduling(job), what=Phrase("moment.scheduled")),
         Moment(time=job.running_at, what=Phrase("moment.running")),
     ]
-    if job.restarts.records:
-        last = job.restarts.records[-1]
+    last = job.restarts.records[-1] if job.restarts.records else None
+    # A retry that is a job of its own was created after the restart.
+    if last and not (last.time and job.created_at and last.time <= job.created_at):
         moments.append(Moment(time=last.time, what=Phrase("moment.restarted", count=job.restarts.count or 1)))
     if cause:
         moments.append(Moment(time=cause.event.time, what=Phrase("moment.event", cause=cause.conclusion.cause)))

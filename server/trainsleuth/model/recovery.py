@@ -48,6 +48,8 @@ class Recovery(Model):
     latest: Retry | None = None
     hold: Hold | None = None
     mounts: list[Mount] = []
+    # The variable that would let the job's log be fetched, while it is not set.
+    log_setting: str | None = None
 
 
 class RecoveryFindings(Model):

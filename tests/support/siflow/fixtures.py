@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.siflow import StandIn
+from tests.support.siflow.sdk import FakeSdk
 
 
 @pytest.fixture
@@ -11,3 +12,8 @@ def siflow(scratch_home, monkeypatch):
         for name, value in stand_in.env().items():
             monkeypatch.setenv(name, value)
         yield stand_in
+
+
+@pytest.fixture
+def siflow_sdk(siflow, tmp_path, monkeypatch):
+    return FakeSdk(tmp_path / "site", monkeypatch)

@@ -48,6 +48,7 @@ class StandIn:
         self.caller, self.is_admin = "ana", True
         self.largest_page = 1000
         self.oldest_first = False
+        self.latency = 0
         self.requests, self.unlisted = [], []
         self.clear()
 
@@ -91,6 +92,7 @@ class StandIn:
         return [request for request in self.requests if request.route == route]
 
     def respond(self, method, target, headers):
+        time.sleep(self.latency)
         raw_path, _, text = target.partition("?")
         # As a lenient server reads it.
         path, query = posixpath.normpath(unquote(raw_path)).removeprefix("/sfapi"), dict(parse_qsl(text))

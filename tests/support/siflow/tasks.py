@@ -59,7 +59,7 @@ def make_task(status="Running", number=1, *, name="llm-sft", pods=2, gpus=8, cre
     ran = has_pods and "Pending" not in status
     started = fields.pop("started", created + timedelta(minutes=10) if ran else None)
     has_ended = status in ("Succeeded", "Failed", "Error", "Stopped")
-    ended = fields.pop("ended", (started or created) + timedelta(minutes=60) if has_ended else None)
+    ended = fields.pop("ended", (started or created) + timedelta(minutes=60 if started else 1) if has_ended else None)
     record = {
         "uuid": task_id(number),
         "name": name,

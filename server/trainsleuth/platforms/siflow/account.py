@@ -6,6 +6,7 @@ import re
 import secrets
 import time
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
 
 import httpx
 
@@ -15,6 +16,7 @@ from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import Route, Wire, echo
 
 KEY_VARIABLES = ("SIFLOW_ACCESS_KEY_ID", "SIFLOW_ACCESS_KEY_SECRET")
+OFFSET_VARIABLE = "TRAINSLEUTH_SIFLOW_UTC_OFFSET"
 ENDPOINT_VARIABLE = "TRAINSLEUTH_SIFLOW_ENDPOINT"
 
 _SCITIX_REGIONS = ("ap-southeast", "us-east", "us-west")
@@ -25,6 +27,13 @@ def sign(secret: str, nonce: str, timestamp: str) -> str:
     return hashlib.sha256(f"{secret}{nonce}{timestamp}".encode()).hexdigest()
 
 
+def zone_of(utc_offset: str) -> tzinfo | None:
+    try:
+        return datetime.strptime(utc_offset, "%z").tzinfo
+    except ValueError:
+        return None
+
+
 @dataclass
 class SiFlowAccount:
     """As much as was found. While something is missing, every request raises `problem`."""
@@ -32,10 +41,12 @@ class SiFlowAccount:
     target: ResolvedTarget
     key_id: str = field(repr=False)
     secret: str = field(repr=False)
+    # Of the times that state no zone.
+    utc_offset: str = ""
 
     @classmethod
     def from_environment(cls, target: ResolvedTarget) -> "SiFlowAccount":
-        return cls(target, *(os.environ.get(name, "").strip() for name in KEY_VARIABLES))
+        return cls(target, *(os.environ.get(name, "").strip() for name in (*KEY_VARIABLES, OFFSET_VARIABLE)))
 
     @property
     def problem(self) -> TrainsleuthError | None:
@@ -46,6 +57,12 @@ class SiFlowAccount:
             return TrainsleuthError("garbled_credentials")
         if not (self.target.region and self.target.cluster):
             return TrainsleuthError("siflow_no_place", region=self.target.region, cluster=self.target.cluster)
+        # They go into headers. Their form is checked and not a list, because both are added.
+        for name in (self.target.region, self.target.cluster):
+            if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,62}", name):
+                return TrainsleuthError("siflow_bad_place", value=echo(name))
+        if self.utc_offset and not zone_of(self.utc_offset):
+            return TrainsleuthError("siflow_bad_offset", value=echo(self.utc_offset))
         return None
 
     @property
@@ -71,10 +88,3 @@ class SiFlowAccount:
             "X-Region": self.target.region or "",
             "X-Cluster": self.target.cluster or "",
         }
-
-
-def checked_place(name: str | None) -> str | None:
-    """A region or a cluster, by its form and not by a list, because both are added. It goes into a header."""
-    if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
-        raise TrainsleuthError("siflow_bad_place", value=echo(name))
-    return name.lower() if name else None

@@ -11,7 +11,7 @@ from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import Listing, read_tasks
 from trainsleuth.platforms.siflow.replies import TaskRow
 from trainsleuth.platforms.siflow.tasks import PHASES, WAITING, translate_task
-from trainsleuth.platforms.wire import echo
+from trainsleuth.platforms.wire import echo, unwrap
 
 _SEARCHED = 10_000
 # Only a task's pods name its nodes, which takes a request for each task.
@@ -27,8 +27,8 @@ async def list_tasks(api: Api, wanted: JobFilter, limit: int) -> JobList:
     status = (wanted.status or "").strip().lower()
     if status and status not in _STATUSES:
         raise TrainsleuthError("bad_status", value=echo(wanted.status or ""), choices=", ".join(PHASES))
-    if wanted.mine and not wanted.user:
-        wanted = wanted.model_copy(update={"user": api.target.user})
+    user = unwrap(wanted.user) or (api.target.user if wanted.mine else None)
+    wanted = wanted.model_copy(update={"user": user, "name": unwrap(wanted.name) or None})
     search = _Search(api, wanted, _SEARCHED_FOR_A_NODE + 1 if wanted.node else limit)
     listings = await asyncio.gather(*map(search.read, _STATUSES.get(status, (None,))))
     rows = {row.uuid: row for listing in listings for row in listing.rows}
@@ -62,7 +62,7 @@ class _Search:
         return await read_tasks(
             self._api,
             lambda rows: len(rows) >= _SEARCHED or self.has_the_newest(rows),
-            {"status": status, "name": wanted.name or None, "owners": wanted.user or None},
+            {"status": status, "name": wanted.name, "owners": wanted.user},
             everyones=not wanted.mine or bool(wanted.user),
         )
 

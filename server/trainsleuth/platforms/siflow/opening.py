@@ -2,7 +2,7 @@
 
 import os
 import re
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from trainsleuth.errors import TrainsleuthError
@@ -10,13 +10,10 @@ from trainsleuth.platforms.base import Platform, Target
 from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.siflow import sdk
-from trainsleuth.platforms.siflow.account import KEY_VARIABLES, SiFlowAccount, checked_place
+from trainsleuth.platforms.siflow.account import KEY_VARIABLES, SiFlowAccount, zone_of
 from trainsleuth.platforms.siflow.api import Api, SiFlowDialect
 from trainsleuth.platforms.siflow.platform import UUID, SiFlowPlatform
 from trainsleuth.platforms.wire import echo, unwrap
-
-PYTHON_VARIABLE = "TRAINSLEUTH_SIFLOW_PYTHON"
-OFFSET_VARIABLE = "TRAINSLEUTH_SIFLOW_UTC_OFFSET"
 
 _CONSOLE = r"(?i)(?:https?://)?console(?:-inner)?\.(?:siflow\.cn|scitix(?:-inner)?\.ai)/"
 _LONGEST_NAME = 253
@@ -43,10 +40,10 @@ async def open_live(target: Target, now: datetime, recorder: Recorder | None) ->
         cluster=_place(target.cluster, target, "cluster"),
         user=unwrap(target.user) or None,
     )
-    account, offset = SiFlowAccount.from_environment(resolved), os.environ.get(OFFSET_VARIABLE, "").strip()
-    interpreter = os.path.expanduser(os.environ.get(PYTHON_VARIABLE, "").strip())  # noqa: PTH111 - it never raises
+    account = SiFlowAccount.from_environment(resolved)
+    interpreter = os.path.expanduser(os.environ.get(sdk.PYTHON_VARIABLE, "").strip())  # noqa: PTH111 - never raises
     logs = sdk.SdkLogs((interpreter, account), recorder) if interpreter else None
-    return SiFlowPlatform(_api(resolved, account, now, offset, recorder), account, logs)
+    return SiFlowPlatform(_api(resolved, account, now, account.utc_offset, recorder), account, logs)
 
 
 def open_replay(recording: Recording, recorder: Recorder | None) -> Platform:
@@ -59,11 +56,10 @@ def open_replay(recording: Recording, recorder: Recorder | None) -> Platform:
 def _api(
     target: ResolvedTarget, source: SiFlowAccount | Playback, now: datetime, offset: str, recorder: Recorder | None
 ) -> Api:
-    zone = _zone(offset) if offset else None
     if recorder:
         recorder.begin(target, now)
         recorder.learned |= {"utc_offset": offset} if offset else {}
-    return Api(Gate(SiFlowDialect(target), source, recorder), target, now, zone)
+    return Api(Gate(SiFlowDialect(target), source, recorder), target, now, zone_of(offset))
 
 
 def _task_named(job_id: str | None) -> str | None:
@@ -80,11 +76,5 @@ def _task_named(job_id: str | None) -> str | None:
 def _place(given: str | None, target: Target, name: str) -> str | None:
     """There is no default: the SDK's own is a cluster that has been retired."""
     in_url = re.search(rf"[?&]{name}=([^&#\s]*)", unwrap(target.job_id))
-    return checked_place(unwrap(given) or (in_url and in_url[1]) or unwrap(os.environ.get(f"SIFLOW_{name.upper()}")))
-
-
-def _zone(offset: str) -> tzinfo | None:
-    try:
-        return datetime.strptime(offset, "%z").tzinfo
-    except ValueError:
-        raise TrainsleuthError("siflow_bad_offset", value=echo(offset)) from None
+    places = (given, in_url[1] if in_url else None, os.environ.get(f"SIFLOW_{name.upper()}"))
+    return next(filter(None, (unwrap(place).lower() for place in places)), None)

@@ -17,7 +17,7 @@ from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.listing import list_tasks
 from trainsleuth.platforms.siflow.permissions import check_setup
 from trainsleuth.platforms.siflow.pools import read_queue_facts
-from trainsleuth.platforms.siflow.replies import Task
+from trainsleuth.platforms.siflow.replies import PodRow, Task
 from trainsleuth.platforms.siflow.retries import add_recovery
 from trainsleuth.platforms.siflow.sdk import SdkLogs
 from trainsleuth.platforms.siflow.tasks import translate_task
@@ -31,7 +31,7 @@ class SiFlowPlatform(Platform):
         self._api = api
         self._account = account
         self._logs = logs
-        self._tasks: dict[str, Task] = {}
+        self._records: dict[str, tuple[Task, list[PodRow]]] = {}
         self.now = api.now
 
     async def close(self) -> None:
@@ -49,7 +49,7 @@ class SiFlowPlatform(Platform):
         return await list_tasks(self._api, wanted, max(limit, 1))
 
     async def queue_facts(self, job: Job) -> QueueFacts:
-        return await read_queue_facts(self._api, self._tasks[job.id], job)
+        return await read_queue_facts(self._api, *self._records[job.id], job)
 
     async def job_log(self, job: Job, limit: int) -> PodLog:
         return await (self._logs.tail(job.id, limit) if self._logs else super().job_log(job, limit))
@@ -66,11 +66,11 @@ class SiFlowPlatform(Platform):
             raise malformed(routes.GET_TASK)
         # The id that was checked, whatever the reply says.
         task.uuid = task_id
-        self._tasks[task_id] = task
         try:
             pods, gaps = await self._api.rows(routes.LIST_PODS, uuid=task_id), []
         except TrainsleuthError as error:
             pods, gaps = None, [error.as_gap("pods")]
+        self._records[task_id] = task, pods or []
         job = translate_task(self._api, task, pods)
         job.gaps, job.notes = gaps, self._api.notes_on_times([task])
         job.supplies = ["job_log"] if self._logs else []

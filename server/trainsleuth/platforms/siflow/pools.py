@@ -24,7 +24,7 @@ from trainsleuth.model.queue import (
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import at_least, read_pages, read_tasks
-from trainsleuth.platforms.siflow.replies import PolicyRow, QuotaRow, Task, TaskRow, UserQuotaRow
+from trainsleuth.platforms.siflow.replies import PodRow, PolicyRow, QuotaRow, Task, TaskRow, UserQuotaRow
 from trainsleuth.platforms.siflow.tasks import WAITING, Size, gpus_in, size_of, stated_cause
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ async def read_quotas(api: Api) -> list[QuotaRow]:
     return [row for row in rows if row.cluster.lower() in ("", api.target.cluster)]
 
 
-async def read_queue_facts(api: Api, task: Task, job: Job) -> QueueFacts:
+async def read_queue_facts(api: Api, task: Task, pods: list[PodRow], job: Job) -> QueueFacts:
     reader = _PoolReader(api, task, size_of(task, len(job.pods)))
     facts = reader.facts
     if job.phase == "queued":
@@ -55,6 +55,10 @@ async def read_queue_facts(api: Api, task: Task, job: Job) -> QueueFacts:
         await asyncio.gather(reader.add_quotas(), reader.add_policies())
     if task.statusMsg and (job.phase == "queued" or not job.scheduled_at):
         facts.statements = [Statement(source="status", text=task.statusMsg, cause=stated_cause(task.statusMsg))]
+    if unplaced := next((pod for pod in pods if pod.statusMsg and not pod.node and job.phase == "queued"), None):
+        # The scheduler's words on a pod say more than the task's, unless those name a cause.
+        statement = Statement(source=f"{unplaced.name} status", text=unplaced.statusMsg)
+        facts.statements.insert(len(facts.statements) if job.stated_cause else 0, statement)
     # In a fixed order, whichever reply came first.
     facts.gaps.sort(key=lambda gap: (gap.source, gap.kind))
     return facts

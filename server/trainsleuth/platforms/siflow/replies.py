@@ -71,8 +71,8 @@ class DebugMode(LenientWire):
 
 
 class Enhancements(LenientWire):
-    faultTolerance: FaultTolerance = FaultTolerance()
-    debugMode: DebugMode = DebugMode()
+    faultTolerance: FaultTolerance = Field(default_factory=FaultTolerance)
+    debugMode: DebugMode = Field(default_factory=DebugMode)
 
 
 class TaskRow(LenientWire):

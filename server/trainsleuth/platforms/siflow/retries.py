@@ -12,6 +12,7 @@ from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import PAGE_SIZE, at_least, read_tasks
 from trainsleuth.platforms.siflow.replies import DebugMode, Enhancements, PodRow, Task, TaskRow
+from trainsleuth.platforms.siflow.sdk import PYTHON_VARIABLE
 from trainsleuth.platforms.siflow.tasks import PHASES, translate_task, was_preempted
 
 _USUAL_HOLD_SECONDS = 600
@@ -47,15 +48,17 @@ async def add_recovery(api: Api, task: Task, job: Job, pod_rows: list[PodRow]) -
         budget_source="maxRetryCount",
         records=records,
     )
+    is_counted = all(gap.source != "retries" for gap in job.gaps)
     used = max(len(family) - 1, len(tolerance.records))
     job.recovery = Recovery(
         offers=["debug_resubmit", "fault_tolerance", "bisect"],
         retries_automatically=tolerance.enabled,
         attempt=len(records) + 1,
-        retries_left=None if job.restarts.budget is None else max(0, job.restarts.budget - used),
+        retries_left=max(0, job.restarts.budget - used) if job.restarts.budget is not None and is_counted else None,
         latest=_retry(api, family[-1], len(family)) if family[-1].uuid != task.uuid else None,
         hold=_hold(api, task, settings.debugMode, job, pod_rows),
         mounts=_mounts(task),
+        log_setting=None if "job_log" in job.supplies else PYTHON_VARIABLE,
     )
     if settings.debugMode.enabled and task.status == "Running":
         job.notes.append(Phrase("note.debug_mode"))

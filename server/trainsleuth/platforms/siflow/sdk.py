@@ -14,6 +14,7 @@ from trainsleuth.platforms.siflow.routes import is_task_id
 from trainsleuth.platforms.wire import LenientWire, Reply, Request, echo
 from trainsleuth.redaction import redact_data
 
+PYTHON_VARIABLE = "TRAINSLEUTH_SIFLOW_PYTHON"
 ACTION = "tasks.query_logs"
 SDK_SECONDS = 25.0
 OUTPUT_BYTES = 16 * 2**20

@@ -111,8 +111,12 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
         supplies=[],
     )
     if size.pods:
-        name = "worker" if size.pods > 1 else "task"
-        job.roles = [Role(name=name, pods=size.pods, per_pod=per_pod, instance_type=size.instance_type, image=image)]
+        first = "head" if any(pod.role == "head" for pod in pods) else "master"
+        job.roles = [
+            Role(name=name, pods=count, per_pod=per_pod, instance_type=size.instance_type, image=image)
+            for name, count in ((first, 1), ("worker", size.pods - 1))
+            if count
+        ]
     if job.ended or task.status == "DebugHolding":
         job.finished_at = api.moment(task.endTime) or (api.moment(task.updateTime) if task.status in ENDED else None)
     if pod_rows is not None and job.running_at and phase != "queued" and task.type in ("pytorchjob", "pod"):
