@@ -4,7 +4,7 @@ from datetime import datetime
 
 from trainsleuth.diagnosis.conclusion import Conclusion, cite_text
 from trainsleuth.diagnosis.dossier import Assessment, Dossier, Want
-from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion
+from trainsleuth.diagnosis.messages import cause_in_events, sanity_conclusion, stated_reason
 from trainsleuth.diagnosis.nodes import beneath, want_nodes
 from trainsleuth.diagnosis.pods import cannot_start, stated_by_pods, troubled_pods
 from trainsleuth.diagnosis.timeline import dated_scheduling, entered_status_at, timeline
@@ -34,7 +34,7 @@ def diagnose_start(dossier: Dossier) -> Assessment:
     in_events = cause_in_events(dossier)
     event = in_events.conclusion if in_events else None
     conclusion = sanity_conclusion(dossier) or stated_by_pods(dossier, None, event) or event
-    conclusion = conclusion or cannot_start(troubled_pods(dossier))
+    conclusion = conclusion or _stated_fault(dossier) or cannot_start(troubled_pods(dossier))
     conclusion = beneath(dossier, conclusion or _no_error(dossier, waiting))
     verdict = dossier.verdict(
         conclusion, scenario="starting", stage="environment", timeline=timeline(job), waiting=waiting
@@ -42,6 +42,13 @@ def diagnose_start(dossier: Dossier) -> Assessment:
     wants = [Want("job_events"), *(Want("pod_events", pod.id) for pod in pending[:_PODS_WITH_EVENTS])]
     wants += want_nodes(dossier, conclusion) if conclusion.cause != "none" else []
     return Assessment(verdict, [*wants, Want("sanity_checks")] if job.sanity_check_enabled else wants)
+
+
+def _stated_fault(dossier: Dossier) -> Conclusion | None:
+    """The job's reason can still be that of its wait, which is over."""
+    stated = stated_reason(dossier)
+    is_of_the_wait = stated and stated.cause.startswith(("resource.", "config.placement", "config.node_blacklist"))
+    return stated if stated and stated.is_origin and not is_of_the_wait else None
 
 
 def _slowest_step(dossier: Dossier) -> Event | None:

@@ -65,6 +65,14 @@ async def test_an_image_that_cannot_be_pulled_needs_a_clone(siflow, diagnose):
     assert remedy(verdict) == ([], "clone_and_edit")
 
 
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [('MountVolume.SetUp failed for volume "data"', "config.mount"), ("quota check failed: 8 short", "unknown")],
+)
+async def test_the_status_text_explains_a_start_unless_it_is_of_the_wait(siflow, diagnose, message, cause):
+    assert (await diagnose(siflow.add(make_task("Pending", statusMsg=message))))["cause"] == cause
+
+
 async def test_supplied_events_explain_a_start_that_hangs(siflow, diagnose):
     event = 'Warning  FailedMount  pod/llm-sft-worker-0  MountVolume.SetUp failed for volume "team-data" : timed out'
 

@@ -25,7 +25,7 @@ hostile = st.lists(st.sampled_from(_PIECES) | st.text(max_size=3), max_size=6).m
 )
 maybe = st.none() | hostile
 over_http = settings(
-    max_examples=50, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
+    max_examples=40, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 
 

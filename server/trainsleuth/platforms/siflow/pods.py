@@ -44,9 +44,10 @@ def _translate(api: Api, row: PodRow, started_at: datetime | None) -> Pod:
     if phase == "unknown" and row.exitCode:
         phase = "failed"
     could_not_start = re.search(_NOT_STARTED, words, re.IGNORECASE) is not None
-    began = phase != "pending" and not could_not_start and row.exitCode != _START_ERROR_CODE and bool(row.node)
+    had_a_place = bool(row.node or row.exitCode) or phase in ("running", "succeeded")
+    began = had_a_place and phase != "pending" and not could_not_start and row.exitCode != _START_ERROR_CODE
     explains = bool(row.statusMsg) or row.status not in ("Failed", "Error")
-    is_blocked = phase == "pending" and (could_not_start or re.search(r"(?i)fail|error", row.statusMsg))
+    is_blocked = phase == "pending" and (could_not_start or (row.node and re.search(r"(?i)fail|error", row.statusMsg)))
     return Pod(
         id=row.name,
         role=next((role for role in reversed(re.split(r"[-.]", row.name)) if role in _ROLES), ""),
@@ -57,7 +58,7 @@ def _translate(api: Api, row: PodRow, started_at: datetime | None) -> Pod:
         # A pod that has not exited can carry a zero.
         exit_code=row.exitCode if phase == "succeeded" else row.exitCode or None,
         created_at=api.moment(row.createTime),
-        started_at=(started_at or api.moment(row.createTime)) if began or (row.exitCode and not row.node) else None,
+        started_at=(started_at or api.moment(row.createTime)) if began else None,
         reason=words if (phase == "failed" and explains) or is_blocked else None,
         stated_cause="runtime.host_oom" if phase == "failed" and "OOMKilled" in words else None,
     )

@@ -48,7 +48,8 @@ class QueueInfo(LenientWire):
 class FaultTolerance(LenientWire):
     enabled: bool = False
     maxRetryCount: Count | None = None
-    records: list[str] = []
+    # A factory, because a plain default is copied for each of thousands of rows.
+    records: list[str] = Field(default_factory=list)
 
     @field_validator("records", mode="before")
     @classmethod
@@ -64,15 +65,21 @@ def _words(record: dict[str, Any]) -> str:
     return ": ".join(text for text in texts if isinstance(text, str) and text)
 
 
+_NO_TOLERANCE = FaultTolerance.model_construct()
+
+
 class DebugMode(LenientWire):
     enabled: bool = False
     holding: bool = False
     ttl: Count | None = None
 
 
-class Enhancements(LenientWire):
-    faultTolerance: FaultTolerance = Field(default_factory=FaultTolerance)
-    debugMode: DebugMode = Field(default_factory=DebugMode)
+class RowEnhancements(LenientWire):
+    faultTolerance: FaultTolerance | None = None
+
+
+class Enhancements(RowEnhancements):
+    debugMode: DebugMode | None = None
 
 
 class TaskRow(LenientWire):
@@ -92,9 +99,13 @@ class TaskRow(LenientWire):
     updateTime: str = ""
     startTime: str = ""
     endTime: str = ""
-    instances: list[Instance] = []
-    selectedInstances: list[Instance] = []
-    enhancements: Enhancements | None = None
+    instances: list[Instance] = Field(default_factory=list)
+    selectedInstances: list[Instance] = Field(default_factory=list)
+    enhancements: RowEnhancements | None = None
+
+    @property
+    def tolerance(self) -> FaultTolerance:
+        return (self.enhancements and self.enhancements.faultTolerance) or _NO_TOLERANCE
 
     @model_validator(mode="before")
     @classmethod
@@ -129,6 +140,7 @@ class Dataset(LenientWire):
 class Task(TaskRow):
     imageUrl: str = ""
     image: str = ""
+    enhancements: Enhancements | None = None
     queueInfo: QueueInfo | None = None
     volumes: list[Volume] = []
     datasets: list[Dataset] = []

@@ -11,7 +11,7 @@ from trainsleuth.model.recovery import Hold, Mount, Recovery, Retry
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import PAGE_SIZE, at_least, read_tasks
-from trainsleuth.platforms.siflow.replies import DebugMode, Enhancements, PodRow, Task, TaskRow
+from trainsleuth.platforms.siflow.replies import DebugMode, PodRow, Task, TaskRow
 from trainsleuth.platforms.siflow.sdk import PYTHON_VARIABLE
 from trainsleuth.platforms.siflow.tasks import PHASES, translate_task, was_preempted
 
@@ -35,8 +35,8 @@ def families(api: Api, rows: list[TaskRow]) -> list[list[TaskRow]]:
 
 
 async def add_recovery(api: Api, task: Task, job: Job, pod_rows: list[PodRow]) -> None:
-    settings = task.enhancements or Enhancements()
-    tolerance, family = settings.faultTolerance, await _family(api, task, job)
+    debug = (task.enhancements and task.enhancements.debugMode) or DebugMode()
+    tolerance, family = task.tolerance, await _family(api, task, job)
     position = [row.uuid for row in family].index(task.uuid)
     records = await _earlier_attempts(api, family[:position])
     if len(family) == 1:
@@ -56,18 +56,17 @@ async def add_recovery(api: Api, task: Task, job: Job, pod_rows: list[PodRow]) -
         attempt=len(records) + 1,
         retries_left=max(0, job.restarts.budget - used) if job.restarts.budget is not None and is_counted else None,
         latest=_retry(api, family[-1], len(family)) if family[-1].uuid != task.uuid else None,
-        hold=_hold(api, task, settings.debugMode, job, pod_rows),
+        hold=_hold(api, task, debug, job, pod_rows),
         mounts=_mounts(task),
         log_setting=None if "job_log" in job.supplies else PYTHON_VARIABLE,
     )
-    if settings.debugMode.enabled and task.status == "Running":
+    if debug.enabled and task.status == "Running":
         job.notes.append(Phrase("note.debug_mode"))
 
 
 async def _family(api: Api, task: Task, job: Job) -> list[TaskRow]:
-    tolerates = task.enhancements and task.enhancements.faultTolerance.enabled
     is_retry = task.rootTaskName not in ("", task.name)
-    if not task.name or not (is_retry or (tolerates and job.ended and job.phase != "succeeded")):
+    if not task.name or not (is_retry or (task.tolerance.enabled and job.ended and job.phase != "succeeded")):
         return [task]
     try:
         listing = await read_tasks(api, at_least(PAGE_SIZE), {"name": task.rootTaskName or task.name})

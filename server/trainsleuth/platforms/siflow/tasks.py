@@ -81,6 +81,7 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
     phase, size = _phase(task, pods), size_of(task, len(pods))
     placed = [pod for pod in pods if pod.node]
     left_queue = min(filter(None, [started_at, *(pod.created_at for pod in placed)]), default=None)
+    started_at = started_at or min((pod.started_at for pod in pods if pod.started_at), default=None)
     never_ran = phase in ("queued", "starting") or (pods and not any(pod.started_at for pod in pods))
     cause = stated_cause(task.statusMsg) if phase in ("queued", "failed", "failing") else None
     if cause and cause != "resource.preempted" and not placed:

@@ -65,9 +65,8 @@ def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Worklo
     task, size = attempts[-1], size_of(attempts[-1])
     runs = [(api.moment(row.startTime), _stopped_at(api, row)) for row in attempts]
     preemptions = [end for row, (_, end) in zip(attempts, runs, strict=True) if was_preempted(row.statusMsg)]
-    records = task.enhancements.faultTolerance.records if task.enhancements else []
     # A record has no time, so a preemption that only a record shows has none, and it can be the first.
-    undated = len(attempts) == 1 and any(map(was_preempted, records))
+    undated = len(attempts) == 1 and any(map(was_preempted, task.tolerance.records))
     is_placed = task.status == "Pending" and bool(runs[-1][0]) and not was_preempted(task.statusMsg)
     holds = is_placed or task.status not in (*ENDED, *WAITING)
     phase = "starting" if is_placed else PHASES.get(task.status, "unknown")
