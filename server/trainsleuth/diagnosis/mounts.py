@@ -5,12 +5,14 @@ import re
 from datetime import timedelta
 
 from trainsleuth.diagnosis.conclusion import cite_text, distinct
+from trainsleuth.diagnosis.dossier import Dossier
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.job import Job
 from trainsleuth.model.recovery import Mount
 from trainsleuth.model.verdict import Verdict
 
-_PROGRAMS = r"/|(?:/usr|/usr/local)?/(?:s?bin|lib(?:64)?)|/usr|/usr/local|/opt/conda"
+# Without these no shell runs. The other folders of programs are sometimes replaced on purpose.
+_VITAL = r"/|/usr|(?:/usr)?/(?:bin|lib|lib64)"
+_PROGRAMS = _VITAL + r"|(?:/usr)?/sbin|/usr/local(?:/s?bin|/lib|/lib64)?|/opt/conda"
 _SYSTEM = r"/(?:etc|proc|sys|dev|run|var|opt)"
 _MISSING_SOFTWARE = ("runtime.command", "runtime.missing_dependency")
 _UNEXPLAINED = ("unknown", "system.platform", "config.mount")
@@ -19,12 +21,12 @@ _OWN_FILE = r"can't open file|\.(?:sh|py): No such file"
 _START_UP = timedelta(minutes=5)
 
 
-def review_mounts(job: Job, mounts: list[Mount], verdict: Verdict) -> None:
+def review_mounts(dossier: Dossier, mounts: list[Mount], verdict: Verdict) -> None:
     covering = [mount for mount in mounts if re.fullmatch(f"{_PROGRAMS}|{_SYSTEM}", _folder(mount))]
     has_trained = verdict.progress is not None and verdict.progress.last_step is not None
     if not covering or has_trained or verdict.forbids_advice or verdict.scenario not in ("failure", "starting"):
         return
-    mount = next((mount for mount in covering if _explains(mount, job, verdict)), None)
+    mount = next((mount for mount in covering if _explains(mount, dossier, verdict)), None)
     if mount is None:
         verdict.notes.append(Phrase("note.mount_covers", mount=covering[0]))
         return
@@ -39,7 +41,8 @@ def _folder(mount: Mount) -> str:
     return posixpath.normpath(re.sub(r"/+", "/", mount.path.strip()))
 
 
-def _explains(mount: Mount, job: Job, verdict: Verdict) -> bool:
+def _explains(mount: Mount, dossier: Dossier, verdict: Verdict) -> bool:
+    job = dossier.job
     said, folder = " ".join(item.text for item in verdict.evidence), _folder(mount)
     holds_programs = re.fullmatch(_PROGRAMS, folder) is not None
     is_named = re.search(rf"(?<![\w/.]){re.escape(folder)}(?![\w.-])", said) is not None
@@ -50,6 +53,7 @@ def _explains(mount: Mount, job: Job, verdict: Verdict) -> bool:
     if verdict.cause != "unknown":
         return is_named
     ended_at_once = job.running_at and job.finished_at and job.finished_at - job.running_at < _START_UP
-    could_not_start = any(pod.never_started for pod in job.pods) or (job.has_failed and ended_at_once)
+    could_not_start = any(pod.never_started and pod.phase == "failed" for pod in job.pods)
     # A program that logged anything was there to be run.
-    return bool(could_not_start) and holds_programs and not verdict.coverage.pods_read
+    is_silent_start = (could_not_start or bool(job.has_failed and ended_at_once)) and not dossier.digests
+    return is_silent_start and (is_named or re.fullmatch(_VITAL, folder) is not None)

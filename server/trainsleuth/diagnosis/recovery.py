@@ -44,7 +44,7 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
     if means is None:
         return []
     verdict.stage = _stage(job, verdict)
-    review_mounts(job, means.mounts, verdict)
+    review_mounts(dossier, means.mounts, verdict)
     found = verdict.recovery = RecoveryFindings(
         **means.model_dump(include={"attempt", "retries_automatically", "retries_left", "latest", "hold"}),
     )
@@ -67,10 +67,11 @@ def _stage(job: Job, verdict: Verdict) -> Stage | None:
         return "ending"
     if job.phase == "running" or job.scheduled_at or job.running_at:
         return stage_of(job, verdict.progress) or "running"
+    if any(gap.source == "pods" for gap in job.gaps):
+        return None
     has_waited = job.created_at and job.finished_at and job.finished_at - job.created_at > _AT_SUBMISSION
     was_queued = has_waited or job.phase != "failed" or job.pods or verdict.cause.startswith(_OF_THE_QUEUE)
-    # Without its pods or its times, how far it got is not known.
-    return "queue" if was_queued else None if job.gaps else "submission"
+    return "queue" if was_queued else "submission"
 
 
 def _explain_hold(dossier: Dossier, hold: Hold, verdict: Verdict, found: RecoveryFindings) -> None:

@@ -116,6 +116,15 @@ async def test_a_mount_is_not_blamed_for_what_it_cannot_do(siflow, diagnose, fol
     assert (verdict["cause"], "system folder" in verdict["report"]) == (cause, noted)
 
 
+@pytest.mark.parametrize(
+    ("folder", "minutes", "cause"), [("/lib", 1, "config.mount"), ("/lib", 60, "unknown"), ("/opt/conda", 1, "unknown")]
+)
+async def test_without_an_error_only_a_vital_folder_explains_a_quick_end(siflow, diagnose, folder, minutes, cause):
+    task = make_task("Failed", ended=ago(110 - minutes), volumes=[{"volumeName": "data", "mountDir": folder}])
+
+    assert (await diagnose(siflow.add(task)))["cause"] == cause
+
+
 async def test_without_logs_the_verdict_says_which_to_supply_and_offers_debug_resubmit(siflow, diagnose):
     task = siflow.add(make_task("Failed", pods=6))
     for pod in task.pods:
