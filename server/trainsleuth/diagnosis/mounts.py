@@ -10,10 +10,10 @@ from trainsleuth.model.base import Phrase
 from trainsleuth.model.recovery import Mount
 from trainsleuth.model.verdict import Verdict
 
-# Without these no shell runs. The other folders of programs are sometimes replaced on purpose.
-_VITAL = r"/|/usr|(?:/usr)?/(?:bin|lib|lib64)"
-_PROGRAMS = _VITAL + r"|(?:/usr)?/sbin|/usr/local(?:/s?bin|/lib|/lib64)?|/opt/conda"
-_SYSTEM = r"/(?:etc|proc|sys|dev|run|var|opt)"
+# Nothing starts without these. The others are sometimes replaced on purpose.
+VITAL_FOLDERS = ("/", "/bin", "/lib", "/lib64", "/proc", "/usr", "/usr/bin", "/usr/lib")
+_PROGRAMS = (*VITAL_FOLDERS, "/sbin", "/usr/local", "/usr/local/bin", "/usr/local/lib", "/opt/conda", "/opt/venv")
+_SYSTEM = (*_PROGRAMS, "/etc", "/sys", "/dev", "/run", "/var", "/opt")
 _MISSING_SOFTWARE = ("runtime.command", "runtime.missing_dependency")
 _UNEXPLAINED = ("unknown", "system.platform", "config.mount")
 # An interpreter that says this has started, and it is the user's own file that it lacks.
@@ -22,7 +22,7 @@ _START_UP = timedelta(minutes=5)
 
 
 def review_mounts(dossier: Dossier, mounts: list[Mount], verdict: Verdict) -> None:
-    covering = [mount for mount in mounts if re.fullmatch(f"{_PROGRAMS}|{_SYSTEM}", _folder(mount))]
+    covering = [mount for mount in mounts if _folder(mount) in _SYSTEM]
     has_trained = verdict.progress is not None and verdict.progress.last_step is not None
     if not covering or has_trained or verdict.forbids_advice or verdict.scenario not in ("failure", "starting"):
         return
@@ -44,10 +44,9 @@ def _folder(mount: Mount) -> str:
 def _explains(mount: Mount, dossier: Dossier, verdict: Verdict) -> bool:
     job = dossier.job
     said, folder = " ".join(item.text for item in verdict.evidence), _folder(mount)
-    holds_programs = re.fullmatch(_PROGRAMS, folder) is not None
     is_named = re.search(rf"(?<![\w/.]){re.escape(folder)}(?![\w.-])", said) is not None
     if verdict.cause in _MISSING_SOFTWARE:
-        return (holds_programs or is_named) and not re.search(_OWN_FILE, said)
+        return (folder in _PROGRAMS or is_named) and not re.search(_OWN_FILE, said)
     if verdict.cause not in _UNEXPLAINED:
         return False
     if verdict.cause != "unknown":
@@ -56,4 +55,4 @@ def _explains(mount: Mount, dossier: Dossier, verdict: Verdict) -> bool:
     could_not_start = any(pod.never_started and pod.phase == "failed" for pod in job.pods)
     # A program that logged anything was there to be run.
     is_silent_start = (could_not_start or bool(job.has_failed and ended_at_once)) and not dossier.digests
-    return is_silent_start and (is_named or re.fullmatch(_VITAL, folder) is not None)
+    return is_silent_start and (is_named or folder in VITAL_FOLDERS)

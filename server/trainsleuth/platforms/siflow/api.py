@@ -99,10 +99,10 @@ def parse_time(text: str) -> datetime | None:
     """ISO 8601, Go's own form with the zone's name last, or seconds or milliseconds since the epoch."""
     if not text:
         return None
-    if re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
+    if text.isdigit() and re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
         return datetime.fromtimestamp(int(text[:10]), UTC)
     try:
-        time = datetime.fromisoformat(re.sub(r" ([+-][0-9]{4}) \S+$", r"\1", text))
+        time = datetime.fromisoformat(text.rpartition(" ")[0] if text.count(" ") == 3 else text)
     except ValueError:
         return None
     # A server's zero time, in year 1 or 1970, means unset.

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trainsleuth.model.job import Job, Phase, Pod, Resources, Role
 from trainsleuth.platforms.siflow.api import Api
@@ -33,7 +34,7 @@ _CAUSES_BY_WORDS = (
 
 
 def stated_cause(message: str) -> str | None:
-    return next((cause for cause, words in _CAUSES_BY_WORDS if words in message.lower()), None)
+    return next((cause for cause, words in _CAUSES_BY_WORDS if words in message.lower()), None) if message else None
 
 
 def was_preempted(message: str) -> bool:
@@ -68,10 +69,16 @@ def size_of(task: TaskRow, pods_seen: int = 0) -> Size:
 
 
 def gpus_in(instance_type: str, instances: int | None) -> int | None:
+    has_gpus = _has_gpus(instance_type)
+    return instances if has_gpus else None if has_gpus is None else 0
+
+
+@lru_cache(maxsize=256)
+def _has_gpus(instance_type: str) -> bool | None:
     """By the type's name: `sci.g21-3` has GPUs and `sci.c23-2` has none."""
     if re.search(r"(?i)(?:^|\.)g[0-9]|gpu", instance_type):
-        return instances
-    return 0 if re.search(r"(?i)(?:^|\.)c[0-9]|cpu", instance_type) else None
+        return True
+    return False if re.search(r"(?i)(?:^|\.)c[0-9]|cpu", instance_type) else None
 
 
 def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None) -> Job:
