@@ -119,3 +119,11 @@ async def test_nothing_in_the_working_folder_is_imported(task, siflow_sdk, tmp_p
     siflow_sdk.install(traceback(OOM))
 
     assert (await verdict_on()).cause == "runtime.gpu_oom"
+
+
+async def test_a_running_task_s_merged_log_is_rated(siflow, siflow_sdk, diagnose):
+    siflow_sdk.install(steps(1, 30))
+
+    verdict = await diagnose(siflow.add(make_task("Running")))
+
+    assert (verdict["progress"]["last_step"], verdict["health"]["dimensions"][0]["rating"]) == (30, "good")
