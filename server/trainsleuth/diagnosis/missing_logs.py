@@ -52,8 +52,10 @@ def _rate_by_status(dossier: Dossier, verdict: Verdict) -> None:
     if dossier.job.phase == "succeeded":
         verdict.cause, verdict.basis, verdict.next_steps = "none", "direct", []
         verdict.summary = Phrase("summary.succeeded_unread")
-    elif dossier.digests:
+    elif not dossier.digests:
+        verdict.summary = Phrase("summary.running_unread")
+    elif dossier.log_analysis.conclusion.cause == "none":
+        if verdict.progress and verdict.progress.last_step is not None:
+            verdict.cause, verdict.basis = "none", "inferred"
         verdict.summary = Phrase("summary.running_undated")
         verdict.next_steps = [Phrase("step.compare_steps", progress=verdict.progress)]
-    else:
-        verdict.summary = Phrase("summary.running_unread")

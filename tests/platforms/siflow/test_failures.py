@@ -235,7 +235,7 @@ async def test_logs_without_times_do_not_show_that_a_task_is_stuck(siflow, diagn
 
     verdict = await diagnose(siflow.add(make_task("Running")), logs=logs)
 
-    assert verdict["cause"] == "unknown"
+    assert (verdict["cause"], verdict["health"]["dimensions"][1]["rating"]) == ("none", "not_rated")
     assert "for a step past 30" in verdict["steps"]
 
 

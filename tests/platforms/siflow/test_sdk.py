@@ -44,7 +44,7 @@ async def test_a_line_s_position_names_no_culprit(task, siflow_sdk, diagnose):
     assert (verdict["cause"], verdict["culprit"]) == ("runtime.gpu_oom", None)
 
 
-@pytest.mark.parametrize("case", ["sigkill", "segfault", "hang", "node-killed", "exit-code-3", "bad-flag"])
+@pytest.mark.parametrize("case", ["sigkill", "segfault", "hang", "node-killed", "spawn-memory-error"])
 async def test_logs_that_are_merged_never_blame_another_rank_than_separate_ones(siflow, siflow_sdk, case):
     files = sorted(run_logs(case).glob("*.log"))
     siflow.add(make_task("Failed", name="llm", pods=len(files)))
