@@ -1,5 +1,6 @@
 """What a platform declares about its API: the routes that may be called and the fields that may be kept."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,11 @@ class Wire(BaseModel):
     model_config = ConfigDict(
         extra="ignore", defer_build=True, hide_input_in_errors=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
+
+    @classmethod
+    def parse_json(cls, text: str) -> Any:
+        """A type of which replies are long can skip what it does not keep. Raises `ValueError`."""
+        return json.loads(text)
 
 
 class LenientWire(Wire):
