@@ -149,7 +149,7 @@ def test_the_fact_tools_show_the_head_first_and_cost_one_reading_of_the_logs(rla
     assert "Global Step" in command("show", "logs", job.name)
     assert sum(path.endswith("/logs") for _, path, _, _ in rlark.requests) == 1
     assert answer("show", "logs", job.name, "--pod-id", "env-0", "--max-lines", 1)["lines"] == ["--block"]
-    assert "already present" in command("show", "events", job.name)
+    assert "pick-place-env-0: Normal Pulled" in command("show", "events", job.name)
     assert [pod["node"] for pod in answer("show", "job", job.name)["pods"]] == ["gpu-01", "gpu-00"]
     assert refusal("show", "logs", job.name, "--since", "5m")[0] == "not_supplied"
 

@@ -24,10 +24,9 @@ def describe(event: EventObject) -> str:
     return f"{event.type} {event.reason}: {event.message}".strip() + (f" (x{event.count})" if event.count > 1 else "")
 
 
-def translate_event(event: EventObject, pod: str) -> Event:
-    return Event(
-        time=event.lastTime, message=describe(event), pod=pod, step=event.reason if event.reason in _STEPS else None
-    )
+def translate_event(event: EventObject, pod: str, *, named: bool = False) -> Event:
+    message = f"Pod {pod}: {describe(event)}" if named else describe(event)
+    return Event(time=event.lastTime, message=message, pod=pod, step=event.reason if event.reason in _STEPS else None)
 
 
 def task_events(task: Task) -> list[Event]:

@@ -51,7 +51,9 @@ class RlarkPlatform(Platform):
     async def job_events(self, job: Job, limit: int) -> Events:
         """A job has none of its own, so these are its tasks' and its pods'."""
         found = await self._find(job.id)
-        of_pods = [events.translate_event(event, pod) for pod, said in found.events.items() for event in said]
+        of_pods = [
+            events.translate_event(event, pod, named=True) for pod, said in found.events.items() for event in said
+        ]
         result = events.newest([*of_pods, *(each for task in found.tasks for each in events.task_events(task))], limit)
         result.gaps = [gap for gap in found.gaps if gap.source != "logs"]
         return result
