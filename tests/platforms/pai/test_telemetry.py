@@ -201,6 +201,6 @@ async def test_utilisation_covers_the_last_hour_that_ran_and_no_samples_is_not_z
     job.utilisation("worker-0", ended - timedelta(hours=2), 5, 5)
     async with opened() as platform:
         assert await platform.utilisation(await platform.job()) == [
-            PodUtilisation(pod=f"{JOB_ID}-master-0", gpu=90, gpu_memory=70),
+            PodUtilisation(pod=f"{JOB_ID}-master-0", gpu=90, gpu_memory=70, gpu_latest=90),
             PodUtilisation(pod=f"{JOB_ID}-worker-0"),
         ]

@@ -1,13 +1,13 @@
 """Translates jobs, and the other workloads of a quota, for the usage analysis."""
 
-from collections.abc import Mapping
 from datetime import datetime
 
-from trainsleuth.model.job import Phase, ResourceName, Role
+from trainsleuth.model.job import Phase
 from trainsleuth.model.usage import Workload, WorkloadType
 from trainsleuth.platforms.pai import studio_wire
-from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem
-from trainsleuth.platforms.pai.jobs import is_preemptible, translate_role
+from trainsleuth.platforms.pai.dlc_wire import JobItem
+from trainsleuth.platforms.pai.instances import Size
+from trainsleuth.platforms.pai.jobs import is_preemptible
 from trainsleuth.platforms.pai.lifecycle import PHASES, RETAINED, WAITING, earliest, finished_at
 from trainsleuth.platforms.pai.preemption import Step, preemption_of, steps_of
 from trainsleuth.platforms.pai.scheduler import amount
@@ -16,16 +16,13 @@ from trainsleuth.platforms.pai.values import moment, resources
 _TYPES: dict[str, WorkloadType] = {"dlc": "training", "dsw": "notebook", "eas": "service"}
 
 
-def of_job(item: JobItem, region: str | None, instances: Mapping[str, EcsSpecItem], now: datetime) -> Workload:
-    roles = [translate_role(spec, instances.get(spec.EcsSpec)) for spec in item.JobSpecs if spec.PodCount]
-    main = max(roles, key=lambda role: role.pods * (role.per_pod.gpu or 0), default=None)
-    gpus = _demand(roles, "gpu")
-    gpus = resources(item.RequestGPU, "", "").gpu if gpus is None else gpus
+def of_job(item: JobItem, region: str | None, size: Size, now: datetime) -> Workload:
+    gpus = resources(item.RequestGPU, "", "").gpu if size.gpus is None else size.gpus
     steps, finished = steps_of(item), finished_at(item)
     # `Duration` includes the wait, and `GmtRunningTime` can be that of the latest run.
     started = earliest([moment(item.GmtRunningTime), *(step.start for step in steps if step.status == "Running")])
-    preemption = preemption_of(item, steps, preemptible=is_preemptible(item))
-    pods = sum(role.pods for role in roles) or None
+    preemptible = is_preemptible(item)
+    preemption = preemption_of(item, steps, preemptible=preemptible)
     return Workload(
         id=item.JobId,
         name=item.DisplayName,
@@ -38,28 +35,21 @@ def of_job(item: JobItem, region: str | None, instances: Mapping[str, EcsSpecIte
         workspace=item.WorkspaceId or None,
         pool=item.ResourceQuotaName or item.ResourceName or item.ResourceId or None,
         pool_id=item.ResourceId or None,
-        instance_type=main and main.instance_type,
-        gpu_type=main and main.gpu_type,
-        instances=pods,
-        pods=pods,
+        instance_type=size.instance_type,
+        gpu_type=size.gpu_type,
+        instances=size.pods,
+        pods=size.pods,
         gpus=gpus,
         gpus_held=gpus if item.Status in RETAINED else 0 if item.Status in WAITING else None,
-        cpus=_demand(roles, "cpu"),
+        cpus=size.cpus,
         created_at=moment(item.GmtCreateTime),
         started_at=started,
         finished_at=finished,
         running_seconds=_seconds_out_of_queue(steps, started, finished or now) if started else None,
-        preemptible=is_preemptible(item) and (bool(preemption.happened) or not _had_its_own_share(item)),
+        preemptible=preemptible and (bool(preemption.happened) or not _had_its_own_share(item)),
         preempted=preemption.happened,
         first_preempted_at=preemption.first_at,
     )
-
-
-def _demand(roles: list[Role], name: ResourceName) -> float | None:
-    amounts = [role.per_pod.amount(name) for role in roles]
-    if not amounts or None in amounts:
-        return None
-    return sum(role.pods * (each or 0) for role, each in zip(roles, amounts, strict=True))
 
 
 def _had_its_own_share(item: JobItem) -> bool:

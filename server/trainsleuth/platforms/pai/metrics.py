@@ -12,13 +12,14 @@ from trainsleuth.model.usage import Workload
 from trainsleuth.platforms import sampling
 from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.pai import routes
-from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem, Sample
-from trainsleuth.platforms.pai.jobs import translate_role
+from trainsleuth.platforms.pai.dlc_wire import JobItem, Sample
+from trainsleuth.platforms.pai.instances import Sizes
 from trainsleuth.platforms.pai.pods import role_in_id
 from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.sampling import PodSamples
 
 _GPU, _GPU_MEMORY, _CPU = "GpuCoreUsage", "GpuMemoryUsage", "CpuCoreUsage"
+_RECENT = timedelta(minutes=15)
 
 
 async def _read_series(
@@ -45,10 +46,14 @@ async def read_utilisation(gate: Gate, job: Job, now: datetime) -> list[PodUtili
     """Over the last hour that the job ran."""
     end = job.finished_at or now
     start = _hour_before(end, job.running_at)
-    gpu = _means(await _read_series(gate, job.id, _GPU, start, end, sampling.STEP))
+    series = await _read_series(gate, job.id, _GPU, start, end, sampling.STEP)
+    gpu, latest = _means(series), _latest(series, end)
     memory = _means(await _read_series(gate, job.id, _GPU_MEMORY, start, end, sampling.STEP))
     pods = [pod.id for pod in job.pods if pod.node_rank is not None] or sorted(gpu | memory)
-    return [PodUtilisation(pod=pod, gpu=gpu.get(pod), gpu_memory=memory.get(pod)) for pod in pods]
+    return [
+        PodUtilisation(pod=pod, gpu=gpu.get(pod), gpu_memory=memory.get(pod), gpu_latest=latest.get(pod))
+        for pod in pods
+    ]
 
 
 def _hour_before(end: datetime, started: datetime | None) -> datetime:
@@ -60,17 +65,22 @@ def _means(series: dict[str, list[Sample]]) -> dict[str, float]:
     return {pod: fmean(sample.Value or 0 for sample in samples) for pod, samples in series.items()}
 
 
+def _latest(series: dict[str, list[Sample]], end: datetime) -> dict[str, float]:
+    """Where it is recent. Samples in an older recording have no time, and come oldest first."""
+    newest = {pod: max(reversed(samples), key=lambda sample: sample.Time) for pod, samples in series.items()}
+    since = (end - _RECENT).timestamp() * 1000
+    return {pod: sample.Value or 0 for pod, sample in newest.items() if not sample.Time or sample.Time >= since}
+
+
 class Meter:
     """Sets the utilisation of jobs that run. Each reading is one request."""
 
-    def __init__(
-        self, gate: Gate, now: datetime, jobs: Mapping[str, JobItem], instances: Mapping[str, EcsSpecItem]
-    ) -> None:
+    def __init__(self, gate: Gate, now: datetime, jobs: Mapping[str, JobItem], sizes: Sizes) -> None:
         self.has_answered = False
         self._gate = gate
         self._now = now
         self._jobs = jobs
-        self._instances = instances
+        self._sizes = sizes
         self._gpu: dict[str, list[PodSamples]] = {}
 
     async def read_gpu(self, job: Workload) -> None:
@@ -91,7 +101,7 @@ class Meter:
         """Pods that hold none of the resource weigh nothing, and those that the reply lacks count as unmeasured."""
         series = await _read_series(self._gate, job.id, _GPU if name == "gpu" else _CPU, start, self._now, step)
         self.has_answered = True
-        roles = [translate_role(spec, self._instances.get(spec.EcsSpec)) for spec in self._jobs[job.id].JobSpecs]
+        roles = self._sizes.of(self._jobs[job.id]).roles
         sizes = {role.name: 1 if (size := role.per_pod.amount(name)) is None else size for role in roles}
         pods = [PodSamples(_points(samples), _size_of(role_in_id(pod), sizes)) for pod, samples in series.items()]
         unseen = sum(role.pods * sizes[role.name] for role in roles) - sum(pod.weight for pod in pods)

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from trainsleuth.platforms.pai.dlc_wire import JobItem
@@ -34,7 +35,7 @@ def steps_of(item: JobItem) -> list[Step]:
         for step in item.StatusHistory
         if (start := moment(step.StartTime))
     ]
-    return sorted(steps, key=lambda step: step.start)
+    return sorted(steps, key=itemgetter(0))
 
 
 def preemption_of(item: JobItem, steps: list[Step], *, preemptible: bool) -> Preemption:

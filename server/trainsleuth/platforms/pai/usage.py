@@ -10,8 +10,8 @@ from trainsleuth.model.usage import UsageQuery, Workload, Workloads
 from trainsleuth.platforms import sampling
 from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.pai import holdings, routes, studio_wire
-from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem
-from trainsleuth.platforms.pai.instances import read_instances
+from trainsleuth.platforms.pai.dlc_wire import JobItem
+from trainsleuth.platforms.pai.instances import Sizes, read_instances
 from trainsleuth.platforms.pai.listing import JobListings
 from trainsleuth.platforms.pai.metrics import Meter
 from trainsleuth.platforms.pai.paging import Listing
@@ -42,19 +42,20 @@ class _Survey:
         self._errors: dict[str, TrainsleuthError] = {}
         self._notes: list[Phrase] = []
         self._jobs: dict[str, JobItem] = {}
-        self._instances: dict[str, EcsSpecItem] = {}
+        self._sizes = Sizes({})
         self._quota_names: dict[str, str] = {}
         self._workloads: dict[str, Workload] = {}
 
     async def run(self) -> Workloads:
         listings = JobListings(self._gate, listing_arguments(self._target, self._now), self._query.since, LISTED_PAGES)
         await self._attempt(routes.LIST_JOBS.action, 0.5, listings.read_recent(), listings.read_older())
-        if not listings.items and not listings.recent.complete and self._errors:
+        if self._errors and not listings.recent.complete and not listings.items:
             raise self._errors[routes.LIST_JOBS.action]
         if not listings.recent.complete:
             await self._attempt(routes.LIST_JOBS.action, 0.3, listings.read_recent_open())
-        await self._attempt(routes.ECS_SPECS.action, 0.2, self._read_instances(listings.items))
-        await self._translate(listings.items)
+        items = listings.items
+        await self._attempt(routes.ECS_SPECS.action, 0.2, self._read_instances(items))
+        await self._translate(items)
         has_all_others = await self._add_others()
         self._fill_names()
         wanted = [self._workloads[job_id] for job_id in self._jobs if _fits(self._workloads[job_id], self._query)]
@@ -74,26 +75,24 @@ class _Survey:
 
     async def _attempt(self, source: str, share: float, *readings: Awaitable[object]) -> None:
         """Runs them together, for that share of the time that is left. A failure becomes a gap."""
-
-        async def run(reading: Awaitable[object]) -> None:
-            try:
-                await reading
-            except TrainsleuthError as error:
-                self._errors.setdefault(source, error)
-
         deadline = self._query.deadline
         try:
             async with asyncio.timeout(deadline and share * (deadline - asyncio.get_running_loop().time())):
-                await asyncio.gather(*map(run, readings))
+                outcomes = await asyncio.gather(*readings, return_exceptions=True)
         except TimeoutError:
-            self._errors.setdefault(source, TrainsleuthError("out_of_time", action=source))
+            outcomes = [TrainsleuthError("out_of_time", action=source)]
+        for outcome in outcomes:
+            if isinstance(outcome, TrainsleuthError):
+                self._errors.setdefault(source, outcome)
+            elif isinstance(outcome, BaseException):
+                raise outcome
 
     async def _read_instances(self, items: list[JobItem]) -> None:
-        self._instances = await read_instances(self._gate, items)
+        self._sizes = Sizes(await read_instances(self._gate, items))
 
     async def _translate(self, items: list[JobItem]) -> None:
         for count, item in enumerate(items, 1):
-            workload = holdings.of_job(item, self._target.region, self._instances, self._now)
+            workload = holdings.of_job(item, self._target.region, self._sizes.of(item), self._now)
             if workload.gpus_held or (workload.finished_at or self._now) >= self._query.since:
                 self._jobs[item.JobId], self._workloads[item.JobId] = item, workload
             if count % _TRANSLATED_AT_ONCE == 0:
@@ -153,12 +152,12 @@ class _Survey:
         detail = await self._gate.get(routes.GET_JOB, JobId=workload.id, NeedDetail="true")
         parts = {name: getattr(detail, name) for name in ("RestartRecord", "Pods", "StatusHistory")}
         item = self._jobs[workload.id].model_copy(update={name: part for name, part in parts.items() if part})
-        known = holdings.of_job(item, self._target.region, self._instances, self._now)
+        known = holdings.of_job(item, self._target.region, self._sizes.of(item), self._now)
         workload.preempted, workload.first_preempted_at = known.preempted, known.first_preempted_at
         workload.running_seconds = known.running_seconds
 
     async def _measure(self, running: list[Workload]) -> None:
-        meter = Meter(self._gate, self._now, self._jobs, self._instances)
+        meter = Meter(self._gate, self._now, self._jobs, self._sizes)
         running.sort(key=lambda each: (-(each.gpus or 0), -(each.cpus or 0), each.id))
         holders = [each for each in running if each.gpus != 0]
         if len(holders) > GPU_MEASURED_JOBS:
