@@ -49,6 +49,9 @@ class LenientWire(Wire):
         for each in inner["fields"].values():
             if each["schema"]["type"] == "default":
                 each["schema"]["on_error"] = "default"
+            if each["schema"].get("default") in ([], {}):
+                # Otherwise every object pays for a deep copy of it.
+                each["schema"]["default_factory"] = type(each["schema"].pop("default"))
         return schema
 
 
