@@ -22,7 +22,6 @@ _OF_A_NODE = (
     "network.peer_lost",
     "network.fabric",
     "runtime.stalled",
-    "runtime.straggler",
     "system.node_lost",
 )
 # Another attempt can get past these with nothing changed.
@@ -88,7 +87,7 @@ def _explain_hold(dossier: Dossier, hold: Hold, verdict: Verdict, found: Recover
 def _advise(dossier: Dossier, verdict: Verdict, found: RecoveryFindings, offers: list[Remedy]) -> None:
     job, first, steps = dossier.job, [], verdict.next_steps
     can_enter = found.hold is not None and found.hold_seconds_left != 0
-    if verdict.cause == "unknown" and verdict.scenario == "failure" and _never_had_a_pod(verdict):
+    if verdict.cause == "unknown" and verdict.scenario == "failure" and _never_had_a_pod(job, verdict):
         steps = [Phrase("step.supply_events")]
     if found.latest:
         first.append(Phrase("step.follow_retry", latest=found.latest))
@@ -100,8 +99,8 @@ def _advise(dossier: Dossier, verdict: Verdict, found: RecoveryFindings, offers:
     last = [_remedy_step(job, remedy) for remedy in found.remedies]
     if found.action and not found.latest:
         node = verdict.culprit.node if verdict.culprit and _lies_beneath(verdict.cause) else None
-        kind = "fix" if verdict.cause not in (*_PASSING, "none") and not _lies_beneath(verdict.cause) else "same"
-        last.append(Phrase(f"step.{found.action}", node=node, kind=kind, stop_first=not job.ended))
+        needs_a_fix = not (node or _can_pass(verdict) or verdict.cause == "none")
+        last.append(Phrase(f"step.{found.action}", node=node, needs_a_fix=needs_a_fix, stop_first=not job.ended))
         last += [Phrase("step.confirm_checkpoint", progress=verdict.progress)] if _has_trained(verdict) else []
     verdict.next_steps = [*first, *(steps[:_STEPS_OF_THE_CAUSE] if last else steps), *last]
 
@@ -111,8 +110,14 @@ def _lies_beneath(cause: str) -> bool:
     return load_causes()[cause].layer in ("hardware", "driver") or cause in ("system.node_lost", "network.fabric")
 
 
-def _never_had_a_pod(verdict: Verdict) -> bool:
-    return verdict.stage in ("submission", "queue")
+def _can_pass(verdict: Verdict) -> bool:
+    """Not once it has ended two attempts in a row."""
+    has_recurred = [each.cause for each in verdict.attempts[-2:]] == [verdict.cause] * 2
+    return (verdict.cause in _PASSING or _lies_beneath(verdict.cause)) and not has_recurred
+
+
+def _never_had_a_pod(job: Job, verdict: Verdict) -> bool:
+    return job.has_failed and not job.pods and verdict.stage in ("submission", "queue")
 
 
 def _has_trained(verdict: Verdict) -> bool:
@@ -126,9 +131,9 @@ def _remedies(job: Job, verdict: Verdict, found: RecoveryFindings, *, can_enter:
         remedies.append("debug_resubmit")
     is_singled_out = verdict.culprit is not None and verdict.culprit.node is not None
     nodes = len({pod.node or pod.id for pod in job.pods}) or sum(role.pods for role in job.roles)
-    if (cause in _OF_A_NODE or _lies_beneath(cause)) and nodes > 1 and not is_singled_out:
+    if (cause in (*_OF_A_NODE, "runtime.straggler") or _lies_beneath(cause)) and nodes > 1 and not is_singled_out:
         remedies.append("bisect")
-    if (cause in _PASSING or _lies_beneath(cause)) and cause != "runtime.straggler" and not found.retries_automatically:
+    if _can_pass(verdict) and not found.retries_automatically:
         remedies.append("fault_tolerance")
     return remedies
 
@@ -144,7 +149,7 @@ def _action(job: Job, verdict: Verdict) -> Action | None:
         return "resubmit" if job.running_at and job.ended else None
     if cause == "none" or job.phase == "succeeded" or verdict.queue:
         return None
-    if cause in _OF_THE_PLACE or (cause == "unknown" and _never_had_a_pod(verdict)):
+    if cause in _OF_THE_PLACE or (cause == "unknown" and _never_had_a_pod(job, verdict)):
         return "create_anew"
     if cause in _UNCLEAR:
         return None

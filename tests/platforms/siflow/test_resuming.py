@@ -57,6 +57,17 @@ async def test_the_last_retry_knows_how_and_where_the_others_ended(siflow, diagn
     ]
 
 
+async def test_a_fault_that_keeps_coming_back_is_not_simply_resubmitted(siflow, diagnose):
+    tasks = attempts(siflow, "Failed", "Failed", "Failed")
+    for task in tasks:
+        task.record["statusMsg"] = "OSError: [Errno 116] Stale file handle"
+
+    verdict = await diagnose(tasks[-1])
+
+    assert verdict["cause"] == "system.storage_io"
+    assert "Once that is put right" in verdict["steps"]
+
+
 async def test_records_count_as_retries_whatever_their_form(siflow):
     siflow.add(make_task("Running").tolerate(5, [PREEMPTED, {"reason": "node lost", "other": "x"}, 7]))
 

@@ -66,6 +66,14 @@ async def test_instances_without_gpus_are_not_counted_as_gpus(siflow, diagnose):
     assert verdict["queue"]["total_gpus"] == 0
 
 
+async def test_one_of_several_instance_types_does_not_decide(siflow, diagnose):
+    types = [{"name": name, "countPerPod": 8} for name in (GPU, "sci.g20-3")]
+
+    verdict = await diagnose(waiting(siflow, used=64, instances=types, selectedInstances=[]))
+
+    assert (verdict["cause"], verdict["queue"]["total_gpus"]) == ("unknown", 16)
+
+
 async def test_those_ahead_are_counted_by_priority_and_named(siflow, diagnose):
     task = waiting(siflow, ahead={"high": 1, "medium": 1}, priority="medium")
     siflow.add(make_task("Queueing", 2, name="urgent", owner="bo", priority="high", created=ago(5)))

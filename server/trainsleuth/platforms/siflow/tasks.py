@@ -61,10 +61,13 @@ def size_of(task: TaskRow, pods_seen: int = 0) -> Size:
     total = sum(each.countTotal or 0 for each in chosen if each.name == kind) or None
     # `workers` leaves out the master.
     declared = 1 if task.type == "pod" else None if task.workers is None else task.workers + 1
-    pods = (max(1, total // per_pod) if total and per_pod else None) or declared or pods_seen or None
+    pods = declared or (max(1, total // per_pod) if total and per_pod else None) or pods_seen or None
     instances = total or (pods * per_pod if pods and per_pod else None)
     counts = [gpus_in(each.name, each.countTotal) for each in chosen] or [gpus_in(kind or "", instances)]
     gpus = None if None in counts else sum(filter(None, counts))
+    if not chosen and sum(1 for name in types if gpus_in(name, 1)) > 1:
+        # Which of the types it will get is not known yet.
+        instances = None
     return Size(kind, per_pod or (total // pods if total and pods else None), pods, instances, gpus)
 
 
