@@ -89,7 +89,10 @@ def remedy_steps(examination: Examination) -> list[Step]:
         _step(each, commands.get(each), disruptive=each not in WITHOUT_A_DRAIN, is_memory=is_memory)
         for each in remedies[:_MOST_REMEDIES]
     ]
-    return [*steps, _step("plugin", _RESTART_PLUGIN)] if "toolkit" in remedies and "plugin" not in remedies else steps
+    # The plugin never takes back a card that it has marked as unhealthy.
+    has_withheld = remedies == ["program"] and any(each.fault.scope == "card" for each in examination.standing)
+    needs_plugin = "plugin" not in remedies and ("toolkit" in remedies or has_withheld)
+    return [*steps, _step("plugin", _RESTART_PLUGIN)] if needs_plugin else steps
 
 
 def recover(examination: Examination, commands: Commands, jobs: list[AffectedJob] | None) -> tuple[Step, ...]:
@@ -115,8 +118,9 @@ def lift(examination: Examination, commands: Commands) -> Lift:
     blocking = [sign for sign in examination.standing if sign.fault.scope != "process"]
     from_cards = [sign for sign in blocking if sign.witness in ("smi", "dcgm", "lspci", "diagnostic")]
     from_kernel = [sign for sign in blocking if sign.witness in ("kernel_log", "fabric_manager")]
+    is_count_in_doubt = any(sign.fault.gauge in ("odd_count", "part_listed") for sign in examination.signs)
     tests = {
-        "cards": False if from_cards else was_read(evidence, READINGS) or None,
+        "cards": False if from_cards else (was_read(evidence, READINGS) and not is_count_in_doubt) or None,
         "kernel_log": False if from_kernel else was_read(evidence, ERRORS) or None,
         "others": len(blocking) == len(from_cards) + len(from_kernel),
     }

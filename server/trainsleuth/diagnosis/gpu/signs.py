@@ -1,5 +1,6 @@
 """Turns readings and messages into signs: what each means, on which card, and on whose word."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,7 +26,8 @@ from trainsleuth.model.verdict import Evidence
 # Sources that repeat one another are one witness.
 _WITNESSES = {"smi_summary": "smi", "nvlink": "smi", "alerts": "dcgm", "events": "node", "pods": "node"}
 _CGPU_HOOK = "prestart hook #0: exit status 2"
-_ACK_CONDITION = "NvidiaXID"
+_ACK_CONDITION = re.compile(r"NvidiaXID\d+Error")
+_ABOUT_GPUS = re.compile(r"\S*(?:gpu|nvidia|accelerat)", re.IGNORECASE)
 _PEERS_TO_COMPARE = 3
 
 
@@ -116,7 +118,10 @@ def _meaning_of(message: Message, capture: Capture, matcher: Matcher, uses_cgpu:
         return first_fitting("cloud_events", text)
     if kind == "alerts" and not (meaning and meaning.code):
         return first_fitting("alerts", text) or meaning
-    if meaning and meaning.fault.severity == "note" and meaning.fault.dispute and _ACK_CONDITION in text:
+    if kind == "node" and meaning is None and _ABOUT_GPUS.match(text):
+        # A detector names its conditions as freely as alerts are named.
+        return first_fitting("alerts", text.replace(": ", "_", 1))
+    if meaning and meaning.fault.severity == "note" and meaning.fault.dispute and _ACK_CONDITION.match(text):
         # ACK is about to restart the node, whatever NVIDIA makes of the code.
         update = {"severity": "fault", "scope": "node", "remedy": "reboot"}
         return meaning._replace(fault=meaning.fault.model_copy(update=update))

@@ -11,8 +11,9 @@ from trainsleuth.platforms.gpu.sheet import Sheet
 
 # Who wrote a line. The first that fits decides.
 _WRITERS: dict[SourceKind, str] = {
-    "events": r"^\s*+(?:\S++\s++){0,6}?(?:Warning|Normal)\s++[A-Z]\w++\s|^(?:NAMESPACE +)?LAST SEEN +TYPE",
-    "kernel_log": r"NVRM:|SXid \(|\bkernel: |^\d+,\d+,\d+,[^;]{1,40};|^(?:<\d+>|\w+ *:\w+ *: )?"
+    "events": r"^(?:(?:\S++ ++)?(?:\d[\dhmsd]*+|<unknown>)(?: \(x[^)]++\))? ++)?(?:Warning|Normal) ++[A-Z]\w++ ++[\w<]"
+    r"|^(?:NAMESPACE +)?LAST SEEN +TYPE",
+    "kernel_log": r"NVRM:|SXid \(|\bkernel: \S|^\d+,\d+,\d+,[^;]{1,40};|^(?:<\d+>|\w+ *:\w+ *: )?"
     r"(?:\[ *\d+\.\d{6}\]|\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]{4,5} )",
     "fabric_manager": r"\] \[[A-Z]+\] \[tid \d|nv(?:idia)?-fabricmanager|NVSwitch|[Ff]abric [Mm]anager",
     "cgpu_log": r"c(?:gpu|GPU)|could not insert 'km'",
@@ -42,6 +43,9 @@ _RECOVERIES = {
 }
 _MARKS = re.compile("|".join(map(re.escape, ("Linux version", "-- Boot", "-- Reboot", "been rebooted", *_RECOVERIES))))
 _NAMED_CARD = re.compile(r"NVRM: GPU at PCI:\S+ GPU-")
+# This message goes on over the next lines.
+_CARD_ALONE = re.compile(r"NVRM: The NVIDIA GPU [\w:.]+$")
+_CONTINUED_LINES = 3
 _HEAD_CHARS = 2000
 _MOST_MESSAGES = 500
 
@@ -63,6 +67,7 @@ class LogReader:
         self._hosts: dict[str | None, _Host] = {}
         self._cloud_events: list[Capture] = []
         self._host: str | None = None
+        self._announced = 0, CardId()
 
     def read(self) -> list[Capture]:
         for number, line in enumerate(self._sheet.lines, 1):
@@ -86,11 +91,13 @@ class LogReader:
             )
         elif kind == "kernel_log" and _NAMED_CARD.search(head):
             self._capture(kind).cards.append(CardId.within(head))
+        elif kind == "kernel_log" and _CARD_ALONE.search(head):
+            self._announced = number, CardId.within(head)
         elif meaning := line_meaning(text, sheet.matcher, of_program=kind == "events"):
             # A program's log is weighed as a whole, since a program goes on past many errors.
             if kind == "other" and self.is_a_programs and not meaning.code:
                 return
-            self._add(kind, Message(text, number, card=_card(head, meaning)), meaning)
+            self._add(kind, Message(text, number, card=self._card(number, head, meaning)), meaning)
 
     def _capture(self, kind: SourceKind) -> Capture:
         captures = self._hosts.setdefault(self._host, _Host()).captures
@@ -135,6 +142,10 @@ class LogReader:
         if not (time and last and (time.tzinfo is None) == (last.tzinfo is None) and time < last):
             standing.pop(key)[1].ended = ending
 
-
-def _card(text: str, meaning: Meaning) -> CardId:
-    return CardId() if (meaning.code or "").startswith("S") else CardId.within(text)
+    def _card(self, number: int, text: str, meaning: Meaning) -> CardId:
+        if (meaning.code or "").startswith("S"):
+            return CardId()
+        line, announced = self._announced
+        return (
+            announced if number - line <= _CONTINUED_LINES and CardId.within(text) == CardId() else CardId.within(text)
+        )

@@ -43,7 +43,7 @@ _HEALTH_FAILED = 20
 # DCGM writes "no value" as a number at the top of its type's range.
 _BLANKS = (range(0x7FFFFFF0, 0x80000000), range(2**47, 2**64))
 _SAMPLE = re.compile(
-    r"\s*+(?:(?P<comment># (?:HELP|TYPE) )|[A-Za-z][\w:]*_[\w:]++(?:\{\w+=\"|\{\} | \S+(?: \d+)?\s*$)|DCGM_)"
+    r"\s*+(?:(?P<comment># (?:HELP|TYPE) )|[A-Za-z][\w:]*_[\w:]++(?:\{\w+=\"|\{\} | \S+(?: \d+)?\s*$)|DCGM_\w*+(?!,))"
 )
 _LOSS = re.compile(r"(?:^|[_:])(?:loss|grad_norm)(?:_|$)")
 _SPEED = re.compile(r"(?:samples|tokens|steps|iterations)_per_sec|throughput")
@@ -91,7 +91,8 @@ def read_scrape(sheet: Sheet) -> list[Capture]:
         samples += [Sample(each.name, each.labels, each.value, text, number) for f in families for each in f.samples]
     captures = captures_of(samples, sheet.name, None)
     for capture in captures:
-        capture.complete = not sheet.problems
+        tells = capture.kind != "dcgm" or any(each.gauge in ("temperature", "last_xid") for each in capture.readings)
+        capture.complete = tells and not sheet.problems
     return captures
 
 
