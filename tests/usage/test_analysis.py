@@ -56,6 +56,11 @@ def test_what_cannot_be_counted_is_said_and_is_not_zero():
     assert keys(result.notes) == ["unknown_gpus", "unknown_state"]
 
 
+def test_an_instance_of_no_named_type_is_described_by_its_gpus():
+    (task,) = summary([running(32, pods=4, gpu_type="A100")]).tasks
+    assert (task.instances, task.instance_type) == (4, "8 A100")
+
+
 def test_running_time_excludes_queueing():
     again = running(hours=10, running_seconds=1800)
     thrown_back = running(hours=10, phase="queued", first_preempted_at=ago(9))

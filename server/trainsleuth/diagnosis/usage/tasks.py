@@ -80,6 +80,7 @@ def _order(entry: Entry) -> tuple[bool, bool, float, float, str]:
 
 def task_of(entry: Entry, now: datetime) -> Task:
     workload = entry.workload
+    instances = workload.pods if workload.instances is None else workload.instances
     return Task(
         job_id=workload.id,
         name=workload.name or workload.id,
@@ -89,8 +90,8 @@ def task_of(entry: Entry, now: datetime) -> Task:
         region=workload.region,
         cluster=workload.cluster,
         pool=entry.pool,
-        instance_type=workload.instance_type or workload.gpu_type,
-        instances=workload.pods if workload.instances is None else workload.instances,
+        instance_type=workload.instance_type or _size_of_one(workload, instances),
+        instances=instances,
         pods=workload.pods,
         gpus=workload.gpus,
         holding=entry.holding,
@@ -105,6 +106,13 @@ def task_of(entry: Entry, now: datetime) -> Task:
         preemptible=workload.preemptible,
         preempted=workload.preempted,
     )
+
+
+def _size_of_one(workload: Workload, instances: float | None) -> str | None:
+    """Stands in for an instance type. The GPU's name alone would make "4 × A100" read as four cards."""
+    if not (workload.gpu_type and workload.gpus and instances) or workload.gpus % instances:
+        return workload.gpu_type
+    return f"{workload.gpus / instances:g} {workload.gpu_type}"
 
 
 def age_of(workload: Workload, now: datetime) -> int | None:

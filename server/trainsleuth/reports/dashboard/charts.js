@@ -60,7 +60,8 @@ function preemptionChart(details) {
       const [cx, cy] = [x(index), y(seconds(point, key) / unit)];
       path += `${index && seconds(details.trend[index - 1], key) !== null ? "L" : "M"}${cx} ${cy}`;
       const said = `${moment(point.start)} UTC\n${label(key)} ${span(seconds(point, key))}`;
-      return svg("circle", { class: key, cx, cy, r: 4 }, svg("title", {}, said));
+      // The mean's dot is larger, so that it still shows where the two are equal.
+      return svg("circle", { class: key, cx, cy, r: key === "mean" ? 6 : 3.5 }, svg("title", {}, said));
     });
     chart.append(svg("g", {}, svg("path", { class: key, d: path }), dots));
   }
