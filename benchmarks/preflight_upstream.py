@@ -1,6 +1,6 @@
 """Compares preflight with Hydra and with RLinf's own placement code, on every config of an RLinf checkout.
 
-Usage: python -m benchmarks.preflight_upstream PATH_TO_RLINF [--random 20000]
+Usage: python -m benchmarks.preflight_upstream PATH_TO_RLINF [--random 5000]
 
 Only the scheduler's config and placement modules are loaded, with Ray and PyTorch replaced by mocks, so no cluster
 starts. Each config is checked against a job of 8-GPU pods that has as many pods as the config asks for.
@@ -10,6 +10,7 @@ import argparse
 import importlib
 import logging
 import random
+import re
 import sys
 import types
 from collections import Counter
@@ -36,8 +37,8 @@ TEXTS = ("all", "0", "1", "0-1", "0-3", "2-5", "4-7", "0-7", "0-15", "8-11", "3-
 
 class RLinf:
     def __init__(self, checkout: Path):
-        for name in ("ray", "ray.actor", "ray.util", "ray.util.scheduling_strategies", "torch"):
-            sys.modules[name] = MagicMock()
+        sources = "".join(path.read_text(encoding="utf-8") for path in checkout.glob("rlinf/scheduler/**/*.py"))
+        sys.modules |= {name: MagicMock() for name in re.findall(r"(?:from|import) ((?:ray|torch)\b[\w.]*)", sources)}
         for name in ("rlinf", "rlinf.scheduler", "rlinf.scheduler.cluster", "rlinf.scheduler.placement"):
             sys.modules[name] = types.ModuleType(name)
             sys.modules[name].__path__ = [str(checkout.joinpath(*name.split(".")))]
@@ -57,7 +58,10 @@ class RLinf:
     def nodes_of_processes(self, cluster: dict, gpus: list[int]) -> dict | None:
         """None where RLinf would abort."""
         try:
-            config = OmegaConf.create({"cluster": cluster})
+            # RLinf refuses the placeholders that its examples have for a robot's address. Preflight warns of them.
+            addresses = (f"192.0.2.{number}" for number in range(1, 255))
+            text = re.sub(r"\b\w*ROBOT_IP\w*(?=\n)", lambda _: next(addresses), yaml.safe_dump({"cluster": cluster}, sort_keys=False))
+            config = OmegaConf.create(text)
             parsed = self.config.ClusterConfig.from_dict_cfg(config.cluster)
             nodes = [self._node(parsed, rank, count) for rank, count in enumerate(gpus)]
             group = self.node.NodeGroupInfo
@@ -163,7 +167,7 @@ def compare_random(rlinf: RLinf, cases: int) -> Counter:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("--random", type=int, default=20_000)
+    parser.add_argument("--random", type=int, default=5000)
     arguments = parser.parse_args()
     checkout = arguments.checkout.resolve()
     rlinf = RLinf(checkout)

@@ -34,7 +34,7 @@ class Mount:
         return self.kind in ("host", "claim", "shared") and not self.read_only
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """Pods that are alike. `container` is the one that trains, and is unset where there is none."""
 
@@ -138,7 +138,7 @@ class QuotaRoom:
 
 @dataclass(frozen=True)
 class ClusterFit:
-    """A part is None when it was not read."""
-
+    # None when they were not read.
     nodes: NodeFit | None = None
-    quotas: list[QuotaRoom] | None = None
+    quotas: list[QuotaRoom] = field(default_factory=list)
+    has_all_quotas: bool = False

@@ -143,7 +143,7 @@ async def _add_fit(case: Case, nodes: SourceText | None, request: Request, acces
     if nodes:
         cluster = SavedCluster(await asyncio.to_thread(parse_documents, nodes.text, nodes.name))
         case.fit = await read_fit(cluster, case.job, namespace or "default", gaps)
-        if case.fit.nodes is None and case.fit.quotas is None:
+        if case.fit.nodes is None and not case.fit.quotas:
             raise TrainsleuthError("no_nodes_saved", path=nodes.name)
     elif request.context and not access.is_offline:
         from trainsleuth.platforms.confinement import refusal as refusal

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from trainsleuth.diagnosis.preflight.launch import Launch, read_launch
 from trainsleuth.diagnosis.preflight.layout import Layout
+from trainsleuth.diagnosis.preflight.shell import is_secret
 from trainsleuth.model.image import ImageFacts
 from trainsleuth.model.inventory import Inventory, InventoryNode
 from trainsleuth.model.located import Located
@@ -43,26 +44,38 @@ class Case:
     @cached_property
     def secrets(self) -> list[str]:
         """Values that are taken out wherever they turn up. A short one would take ordinary text with it."""
-        return sorted({secret for _, launch in self.launches for secret in launch.shell.secrets if len(secret) >= 8})
+        found = {secret for _, launch in self.launches for secret in launch.shell.secrets}
+        found |= {at.text for _, at in self.config_secrets}
+        return sorted((secret for secret in found if len(secret) >= 8), key=len, reverse=True)[:100]
+
+    @cached_property
+    def config_secrets(self) -> list[tuple[str, Located]]:
+        values = self.config.tree.walk() if self.config else ()
+        return [(path, at) for path, at in values if at.text and is_secret(path.rpartition(".")[2], at.text)]
 
     def image_of(self, task: Task) -> ImageFacts | None:
         return (self.images or {}).get(task.image.text)
 
     def homes(self, task: Task) -> list[str]:
         """The clusters that the task can be sent to."""
-        return self.inventory.homes(task.selector) if self.inventory else []
+        return self._matches[task][0] if self.inventory else []
+
+    def matching(self, task: Task) -> list[InventoryNode]:
+        """The nodes that its selector matches, in any cluster."""
+        return self._matches[task][1] if self.inventory else []
 
     def nodes_of(self, task: Task) -> list[InventoryNode]:
         """Those that its selector matches in a cluster that it can be sent to, usable or not."""
-        key = tuple(task.selector.items())
-        if key not in self._matched:
-            homes, matching = self.homes(task), self.inventory.matching(task.selector) if self.inventory else []
-            self._matched[key] = [node for node in matching if node.namespace in homes]
-        return self._matched[key]
+        homes = self.homes(task)
+        return [node for node in self.matching(task) if node.namespace in homes]
 
     @cached_property
-    def _matched(self) -> dict[tuple[tuple[str, str], ...], list[InventoryNode]]:
-        return {}
+    def _matches(self) -> dict[Task, tuple[list[str], list[InventoryNode]]]:
+        inventory = self.inventory or Inventory(nodes=[])
+        return {
+            task: (inventory.homes(task.selector), inventory.matching(task.selector) if task.selector else [])
+            for task in self.job.tasks
+        }
 
     def _image_directory(self, task: Task) -> str | None:
         facts = self.image_of(task)

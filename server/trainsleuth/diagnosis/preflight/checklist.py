@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trainsleuth.diagnosis.preflight import fitting, form, images, nodes, records, scripts, storage, training
+from trainsleuth.diagnosis.preflight import fitting, form, images, nodes, records, scripts, secrets, storage, training
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
 from trainsleuth.model.preflight import Input
 
@@ -81,7 +81,7 @@ RLARK_CHECKS = (
     Check("single-head", form.single_head),
     Check("single-valued-selectors", form.single_valued_selectors),
     Check("record-drift", records.record_drift, ("launch_record",)),
-    Check("no-secrets", scripts.no_secrets, attests=("script",)),
+    Check("no-secrets", secrets.no_secrets, attests=("script",)),
     Check("run-config", scripts.run_config, ("config",)),
     Check("first-run-verification", attests=()),
     Check("first-run-record", attests=()),
@@ -91,7 +91,7 @@ RLARK_CHECKS = (
 KUBERNETES_CHECKS = (
     Check("task-image", images.task_image),
     Check("image-pinned", images.image_pinned),
-    Check("no-secrets", scripts.no_secrets),
+    Check("no-secrets", secrets.no_secrets),
     Check("cpu-memory-shm", form.cpu_memory_shm),
     Check("mounts-complete", storage.mounts_complete),
     Check("mount-shadowing", storage.mount_shadowing),

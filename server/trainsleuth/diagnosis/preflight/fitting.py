@@ -36,9 +36,9 @@ def node_fit(case: Case) -> Outcomes:
 
 
 def quota_fit(case: Case) -> Outcomes:
-    if case.fit.quotas is None:
+    if not case.fit.has_all_quotas:
         yield "quota"
-    for room in case.fit.quotas or []:
+    for room in case.fit.quotas:
         name, at = room.resource, case.job.at["spec"]
         if room.demand is None:
             # A LimitRange, which we do not read, can fill it in.

@@ -1,5 +1,6 @@
 """The node groups of an RLinf config, on the pods of a job."""
 
+import ipaddress
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -135,7 +136,9 @@ class Groups:
                 counts[at.integer] += 1
                 self.robots.append((at, at.integer))
             seen.add(written)
-        if len(self.findings) > before or counts.total() < len(entries):
+        is_sound = len(self.findings) == before and counts.total() == len(entries)
+        self.findings += (found for entry in entries for found in _addresses(entry))
+        if not is_sound:
             return None
         return [rank for rank in ranks for _ in range(counts[rank] or self._robots_from_env(rank, kind))]
 
@@ -147,6 +150,16 @@ class Groups:
             return min(task.env[variable].count(",") + 1, _MOST_PER_POD)
         # A device plugin or the prepare script can set it.
         return int(any(name.startswith("rlinf.io/") for name in task.devices) or variable in str(task.scripts))
+
+
+def _addresses(robot: Located) -> Iterator[Finding]:
+    """A name in capitals is a placeholder, and is reported with the others."""
+    for key, at in robot.entries.items():
+        try:
+            if key.endswith("robot_ip") and at.text and at.is_known and not at.text.isupper():
+                ipaddress.ip_address(at.text)
+        except ValueError:
+            yield fail("robot_address", "aborts", at, key=key, address=at.text)
 
 
 def _keys(at: Located, where: str, known: tuple[str, ...], *, required: tuple[str, ...]) -> Iterator[Finding]:

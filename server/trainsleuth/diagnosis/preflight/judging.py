@@ -13,6 +13,7 @@ from trainsleuth.redaction import redact_data
 
 _SHOWN_FINDINGS = 25
 _SHOWN_REPEATS = 8
+_ADDED_LABELS = ("rlark.io/cluster-id", "rlark.io/agent-type")
 
 
 def judge(case: Case) -> PreflightResult:
@@ -117,5 +118,7 @@ def _notes(case: Case) -> Iterator[Phrase]:
     yield from reasons[:_SHOWN_REPEATS]
     if case.job.is_wrapped and (settings := nodes.interfaces(case)):
         yield Phrase("preflight.interfaces", settings=settings[:_SHOWN_REPEATS])
+    if keys := [key for key in _ADDED_LABELS if case.job.is_wrapped and any(key in t.selector for t in case.job.tasks)]:
+        yield Phrase("preflight.added_labels", keys=keys)
     if case.job.is_wrapped and images.images_differ(case):
         yield Phrase("preflight.images_differ")

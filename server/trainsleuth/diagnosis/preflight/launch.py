@@ -76,9 +76,11 @@ def read_launch(submission: Submission, task: Task, image_directory: str | None)
     given = {"RLARK_TOTAL_NODES": str(submission.pods), "RLINF_NODE_RANK": str(task.first_rank)}
     directory = task.container["workingDir"].text or image_directory or UNKNOWN
     shell = Shell(task.env | (given if submission.is_wrapped else {}), directory)
+    before_last = 0
     for script in task.scripts:
+        before_last = len(shell.commands)
         shell.run(script)
-    starts = [(command, index) for command in shell.commands if (index := _program_index(command)) is not None]
+    starts = [(each, index) for each in shell.commands[before_last:] if (index := _program_index(each)) is not None]
     if not starts:
         unread = task.scripts[-1] if task.scripts and not shell.followed else None
         return Launch(shell, env=shell.exported, doubt=unread)

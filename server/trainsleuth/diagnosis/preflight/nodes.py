@@ -10,6 +10,7 @@ from trainsleuth.model.submission import Task, is_accelerator
 
 _HOSTNAME = "kubernetes.io/hostname"
 _CLUSTER = "rlark.io/cluster-id"
+_INTERFACES = ("RLINF_COMM_NET_DEVICES", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 _SHOWN = 4
 
 
@@ -40,9 +41,8 @@ def _unmatched(case: Case) -> Outcomes:
 
 def selector_cluster(case: Case) -> Outcomes:
     yield from _unmatched(case)
-    for task in (each for each in case.job.tasks if case.inventory and case.homes(each)):
-        assert case.inventory is not None
-        clusters = Counter(node.namespace for node in case.inventory.matching(task.selector))
+    for task in filter(case.homes, case.job.tasks):
+        clusters = Counter(node.namespace for node in case.matching(task))
         if len(clusters) > 1:
             shown = [f"{name} ({count})" for name, count in sorted(clusters.items())[:_SHOWN]]
             yield warn("selector_ambiguous", "any_cluster", task.at["nodeSelector"], task.name, clusters=shown)
@@ -52,7 +52,7 @@ def head_node(case: Case) -> Outcomes:
     head = case.job.head
     if head and case.inventory and not case.homes(head):
         yield "matching_nodes"
-    elif head and case.inventory and len(nodes := case.inventory.matching(head.selector)) > 1:
+    elif head and len(nodes := case.matching(head)) > 1:
         names = [node.name for node in nodes[:_SHOWN]]
         yield warn("head_nodes", "head_moves", head.at["nodeSelector"], head.name, count=len(nodes), names=names)
 
@@ -183,10 +183,7 @@ def network(case: Case) -> Outcomes:
     elif domain.text and known is not None and domain.text not in known:
         yield fail("domain_unknown", "head_unreachable", domain, name=domain.text, known=known[:_SHOWN])
     elif len(clusters) > 1 and case.config and not interfaces(case):
-        yield warn("interfaces_unset", "wrong_interface", domain, names=INTERFACE_VARIABLES)
-
-
-INTERFACE_VARIABLES = ("RLINF_COMM_NET_DEVICES", "NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
+        yield warn("interfaces_unset", "wrong_interface", domain, names=_INTERFACES)
 
 
 def interfaces(case: Case) -> list[str]:
@@ -194,4 +191,4 @@ def interfaces(case: Case) -> list[str]:
     found = [pair for _, launch in case.launches for pair in launch.shell.exported.items()]
     for path, at in case.config.tree["cluster.node_groups"].walk() if case.config else ():
         found.append((path.rpartition(".")[2], at.text))
-    return sorted({f"{name}={value}" for name, value in found if name in INTERFACE_VARIABLES})
+    return sorted({f"{name}={value}" for name, value in found if name in _INTERFACES})

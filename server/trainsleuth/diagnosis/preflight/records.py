@@ -49,7 +49,16 @@ def attester(case: Case, check: str) -> str | None:
 
 
 def final_config(case: Case) -> dict[str, Any] | None:
-    return _redacted(case, case.config.tree.plain) if case.config else None
+    return _redacted(case, _numbers_hidden("", case.config.tree.plain)) if case.config else None
+
+
+def _numbers_hidden(key: str, value: Any) -> Any:
+    """A password of digits is read as a number, and only text is redacted."""
+    if isinstance(value, dict):
+        return {name: _numbers_hidden(name, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_numbers_hidden(key, each) for each in value]
+    return REDACTED if type(value) is int and is_secret(key, str(value)) else value
 
 
 def overrides(case: Case) -> list[str]:
@@ -112,7 +121,7 @@ def draft(case: Case, statements: dict[str, object]) -> dict[str, Any]:
             "deployment_record": f"{job.name}-deployment",
             **{section: dict.fromkeys(names) for section, names in _OPEN_FIELDS.items()},
             "outputs": _redacted(case, sorted({path for *_, path in storage.outputs(case)})),
-            "interfaces": nodes.interfaces(case),
+            "interfaces": _redacted(case, nodes.interfaces(case)),
             "tasks": parts["launch_manifest"],
             "config": {
                 "files": case.config and case.config.files,
@@ -135,12 +144,13 @@ def draft(case: Case, statements: dict[str, object]) -> dict[str, Any]:
 
 
 def _free_by_node(case: Case, task: Task) -> dict[str, dict[str, str]] | None:
-    matching = case.inventory.matching(task.selector)[:_RECORDED_NODES] if case.inventory and task.selector else None
-    return matching and {
+    if case.inventory is None:
+        return None
+    return {
         f"{node.namespace}/{node.name}".lstrip("/"): {
             name: nodes.in_units(name, node.free.get(name, 0)) for name in task.requests
         }
-        for node in matching
+        for node in case.matching(task)[:_RECORDED_NODES]
     }
 
 
@@ -180,7 +190,9 @@ def _compared(case: Case, record: Located) -> Iterator[tuple[str, str, str, Loca
             yield subject, task.name, name, then, facts[name], at
     if case.config:
         config, then = final_config(case), record["final_config"]
-        then = then if then.is_set else record["launch_manifest.config.fingerprint"]
+        if not then.is_set:
+            then = record["launch_manifest.config.fingerprint"]
+            then = then.with_value(then.text)
         yield "config", "", "config", then, config if then.entries else _fingerprint(config), case.config.tree
 
 

@@ -1,22 +1,18 @@
-"""Checks on the scripts, and on what a manifest holds that it should not."""
+"""Checks on the prepare and run scripts."""
 
 import re
-from collections.abc import Iterator
 
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
-from trainsleuth.diagnosis.preflight.shell import EXPANSION, is_secret
-from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.diagnosis.preflight.shell import Shell
+from trainsleuth.model.located import UNKNOWN
 from trainsleuth.model.preflight import fail, warn
-from trainsleuth.redaction import REDACTED, redact
 
 _RECORD_LINK = re.compile(
     r"(?i)https?://[^\s\"']{0,200}?(?:confluence|atlassian\.net|notion\.s|feishu\.cn/(?:doc|wiki|sheet)|larksuite"
     r"|yuque\.com|docs\.google|docs\.qq|alidocs|sharepoint|/wiki/|wiki\.|launch[-_]?(?:record|manifest))"
 )
+_NEVER_RETURNS = re.compile(r"exit(?: .*)?|exec .+|sleep inf(?:inity)?|tail -f /dev/null")
 _RECORD_NAME = re.compile(r"(?i)(?:launch|deploy(?:ment)?|run)_(?:record|manifest)|record_(?:url|link)|runbook")
-# Stands for a variable, which is not the secret that it holds.
-_REFERENCE = "$REFERENCE"
-_NOT_SUBMITTED = re.compile(r"status\b|metadata\.(?:managedFields|annotations\.kubectl)")
 
 
 def run_script(case: Case) -> Outcomes:
@@ -31,6 +27,12 @@ def run_script(case: Case) -> Outcomes:
                 yield warn("script_folded", "lines_joined", script, task.name)
             if "\r\n" in script.text:
                 yield fail("script_crlf", "carriage_return", script, task.name)
+        prepare = Shell({}, UNKNOWN)
+        prepare.run(task.at["prepareScript"])
+        for command in prepare.commands:
+            text = " ".join(command.words)
+            if command.always_runs and command.then != "&" and _NEVER_RETURNS.fullmatch(text):
+                yield fail("prepare_ends", "ray_never_starts", command.at, task.name, command=text)
 
 
 def startup_check(case: Case) -> Outcomes:
@@ -82,41 +84,3 @@ def no_record_links(case: Case) -> Outcomes:
                     yield warn("record_link", "link_exposed", script.line_at(index), task.name)
 
 
-def no_secrets(case: Case) -> Outcomes:
-    for at, name in _secrets_in(case.job.at):
-        yield fail("secret", "secret_exposed", at, name=name)
-    for path, at in case.config.tree.walk() if case.config else ():
-        # Examples are full of dummy keys, such as EMPTY for a local server.
-        is_own = at.file != case.job.at.file and len(at.text) >= 8
-        if is_own and isinstance(at.value, str) and is_secret(path.rpartition(".")[2], at.text):
-            yield warn("config_secret", "config_printed", at, key=path)
-
-
-def _secrets_in(document: Located) -> Iterator[tuple[Located, str | None]]:
-    reported: set[int] = set()
-    for path, at in document.walk():
-        if _NOT_SUBMITTED.match(path) or id(at) in reported:
-            continue
-        if at["name"].text and (value := at["value"]).text and _holds_secret(value.text, at["name"].text):
-            reported.add(id(value))
-            yield value, at["name"].text
-        elif isinstance(at.value, str):
-            lines = enumerate(at.text.split("\n"))
-            yield from ((at.line_at(index), None) for index, line in lines if _holds_secret(line))
-        elif path.endswith(("command", "args")):
-            # A flag and its value are separate members.
-            for flag, given in zip(at.items, at.items[1:], strict=False):
-                if re.fullmatch(r"--[\w-]+", flag.text) and _holds_secret(f"{flag.text} {given.text}"):
-                    reported.add(id(given))
-                    yield given, flag.text
-
-
-def _holds_secret(text: str, name: str = "") -> bool:
-    if "$" in text:
-        text = re.sub(EXPANSION, _REFERENCE, text)
-    if name and _REFERENCE not in text and is_secret(name, text):
-        return True
-    # A path under a secret's name only says where the secret is.
-    text = re.sub(r"(?<=[= ])[\"']?/[\w./-]+[\"']?", _REFERENCE, text)
-    cleaned = redact(text)
-    return cleaned.count(REDACTED) - text.count(REDACTED) > text.count(_REFERENCE) - cleaned.count(_REFERENCE)

@@ -24,16 +24,16 @@ def _nested(opening: str, closing: str) -> str:
 
 
 _ROUND, _CURLY = _nested(r"\(", r"\)"), _nested(r"\{", r"\}")
-EXPANSION = rf"\${_ROUND}|\${_CURLY}|`[^`]*+`|\$(?:[A-Za-z_]\w*+|[\d@*#?$!])"
-_QUOTED = rf"""'[^']*+'|"(?:{EXPANSION}|\\.|[^"\\])*+\""""
-_PIECE = re.compile(rf"{_QUOTED}|{EXPANSION}|\\.", re.DOTALL)
-_IN_QUOTES = re.compile(rf"{EXPANSION}|\\[$`\"\\\n]")
+_EXPANSION = rf"\${_ROUND}|\${_CURLY}|`[^`]*+`|\$(?:[A-Za-z_]\w*+|[\d@*#?$!])"
+_QUOTED = rf"""'[^']*+'|"(?:{_EXPANSION}|\\.|[^"\\])*+\""""
+_PIECE = re.compile(rf"{_QUOTED}|{_EXPANSION}|\\.", re.DOTALL)
+_IN_QUOTES = re.compile(rf"{_EXPANSION}|\\[$`\"\\\n]")
 _TOKEN = re.compile(
     r"(?P<space>[ \t\r]+|\\\n|#[^\n]*)"
     r"|<<-?[ \t]*[\\'\"]?(?P<heredoc>[\w-]+)['\"]?"
     r"|(?P<redirect>\d?(?:>>?|<<<|<)&?|&>>?)"
     r"|(?P<operator>&&|\|\||\|&|[;&|()\n])"
-    rf"""|(?P<word>(?:{_QUOTED}|{EXPANSION}|\\[^\n]|\\\n(?=\S)|[^ \t\r\n;&|()<>'"\\])++)""",
+    rf"""|(?P<word>(?:{_QUOTED}|{_EXPANSION}|\\[^\n]|\\\n(?=\S)|[^ \t\r\n;&|()<>'"\\])++)""",
     re.DOTALL,
 )
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
@@ -56,6 +56,8 @@ class Command:
     written_to: list[str]
     # The operator that follows it.
     then: str
+    # It is in no branch, loop, function or subshell, and depends on no other command's result.
+    always_runs: bool
 
     def absolute(self, path: str) -> str:
         return resolved(self.directory, path)
@@ -89,6 +91,7 @@ class _Simple:
     written_to: list[str] = field(default_factory=list)
     before: str = "\n"
     then: str = "\n"
+    is_nested: bool = False
 
 
 class Shell:
@@ -106,6 +109,7 @@ class Shell:
         for simple in self._split(script):
             while simple.words and simple.words[0][0] in _KEYWORDS:
                 depth = max(0, depth + _OPENERS.get(simple.words.pop(0)[0], 0))
+            simple.is_nested = bool(outer)
             if simple.words:
                 self._execute(simple, level, is_certain=not depth and simple.before != "||")
             if simple.then == "(":
@@ -156,10 +160,10 @@ class Shell:
         if pairs:
             words, places = (list(each) for each in zip(*pairs, strict=True))
             env = self.exported | assigned if assigned else self.exported
-            self.commands.append(
-                Command(places[0], words, places, env, self._directory, simple.written_to, simple.then)
-            )
-            self._take_effect(self.commands[-1], level, is_certain=is_certain)
+            always = is_certain and not (level or simple.is_nested or simple.before == "&&")
+            command = Command(places[0], words, places, env, self._directory, simple.written_to, simple.then, always)
+            self.commands.append(command)
+            self._take_effect(command, level, is_certain=is_certain)
 
     def _take_effect(self, command: Command, level: int, *, is_certain: bool) -> None:
         match command.words:

@@ -9,7 +9,7 @@ from trainsleuth.diagnosis.preflight.case import Case, Outcomes
 from trainsleuth.diagnosis.preflight.launch import Launch
 from trainsleuth.diagnosis.preflight.shell import resolved
 from trainsleuth.model.located import UNKNOWN, Located
-from trainsleuth.model.preflight import Finding, fail, warn
+from trainsleuth.model.preflight import fail, warn
 from trainsleuth.model.submission import Mount, Task, is_inside
 
 WRAPPER_FOLDER = "/rlark/scripts"
@@ -122,7 +122,7 @@ def outputs(case: Case) -> Iterator[tuple[Task, Launch, str, Located, str]]:
             for task in case.layout.tasks_of("actor") if tree[key].text else []:
                 yield task, launch, key, tree[key], resolved(directory, tree[key].text)
     for task, own in case.launches:
-        for command in [own.command] if own.command else []:
+        if command := own.command:
             flags = [(flag, at) for flag in _OUTPUT_FLAGS if (at := command.option(flag))]
             variables = [(name, command.at.holding(task.env[name])) for name in _OUTPUT_VARIABLES if name in task.env]
             for key, at in flags or variables:
@@ -147,18 +147,15 @@ def _kept(case: Case, task: Task, launch: Launch, key: str, at: Located, path: s
     launcher = launch.program if launch.launcher and launch.launcher.sets_log_path and key == LOG_PATH else None
     shown = path if path.startswith("/") else at.text
     values = {"key": key, "path": shown.replace(UNKNOWN, "…"), "mounts": mounts, "launcher": launcher}
-    if not path.startswith("/") and mounts:
+    known = path.partition(UNKNOWN)[0]
+    if UNKNOWN in path and any(each.path.startswith(known) for each in task.mounts if each.keeps_writes):
         yield warn("output_unresolved", "output_at_risk", at, task.name, **values)
         yield "output_path"
     elif _is_moved(launch) or (case.job.is_wrapped and launch.doubt and at.file != case.job.at.file):
         yield warn("output_not_kept", "output_at_risk", at, task.name, **values)
     else:
-        yield _lost(task, at, path, values)
-
-
-def _lost(task: Task, at: Located, path: str, values: dict[str, object]) -> Finding:
-    mount = task.mount_of(path)
-    return fail("output_not_kept", "read_only" if mount and mount.read_only else "output_lost", at, task.name, **values)
+        effect = "read_only" if (mount := task.mount_of(path)) and mount.read_only else "output_lost"
+        yield fail("output_not_kept", effect, at, task.name, **values)
 
 
 def _is_moved(launch: Launch) -> bool:

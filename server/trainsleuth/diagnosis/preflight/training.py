@@ -1,5 +1,6 @@
 """Checks on the RLinf config: that it composes, that its sizes divide, and that it fits the Job's tasks."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -110,20 +111,12 @@ def _divisions(tree: Located, layout: Layout) -> Iterator[Finding]:
         dividend, divisors = _figure(rule.dividend, tree, layout), [_figure(n, tree, layout) for n in rule.divisors]
         if dividend is None or None in divisors or key in broken:
             continue
-        product = _product(divisors)
+        product = math.prod(figure or 0 for figure in divisors)
         if dividend <= 0 or product <= 0 or dividend % product:
             broken.add(key)
-            factors = [(name, figure) for name, figure in zip(rule.divisors, divisors, strict=True)]
             values = {"formula": _written(rule.dividend), "value": dividend, "product": product}
-            terms = " × ".join(f"{_written(name)} {figure}" for name, figure in factors)
+            terms = " × ".join(f"{_written(name)} {figure}" for name, figure in zip(rule.divisors, divisors, strict=True))
             yield fail("indivisible", "aborts_late", tree[key], terms=terms, **values)
-
-
-def _product(figures: list[int | None]) -> int:
-    product = 1
-    for figure in figures:
-        product *= figure or 0
-    return product
 
 
 def _written(formula: str) -> str:
@@ -150,8 +143,9 @@ def _settings(tree: Located, *, is_whole: bool) -> Iterator[Finding]:
     if learns and advantage in ("grpo", "grpo_dynamic", "reinpp_baseline") and size.integer in (0, 1):
         yield fail("group_of_one", "aborts_late", size, advantage=advantage, size=size.integer)
     loss = algorithm["loss_type"]
-    if _trains(tree) and loss.text in ("actor_critic", "decoupled_actor_critic") and not head.value:
-        yield from [fail("no_value_head", "aborts_late", loss, loss=loss.text)] if is_whole or head.is_set else []
+    lacks_head = not head.value and (is_whole or head.is_set)
+    if _trains(tree) and loss.text in ("actor_critic", "decoupled_actor_critic") and lacks_head:
+        yield fail("no_value_head", "aborts_late", loss, loss=loss.text)
     length, prompt = tree["runner.seq_length"], tree["data.max_prompt_length"].integer
     if _task_type(tree).startswith("reasoning") and length.integer and prompt and length.integer <= prompt:
         yield fail("sequence_too_short", "aborts_late", length, length=length.integer, prompt=prompt)
@@ -162,13 +156,13 @@ def placement(case: Case) -> Outcomes:
     if not (layout and case.config):
         yield from ["valid_config"] if case.config else []
         return
-    yield from _firm(case, [*layout.findings, *_components(case.config.tree, layout), *_robot_pods(case, layout)])
+    yield from _firm(case, [*layout.findings, *_components(case, case.config.tree, layout), *_robot_pods(case, layout)])
     is_unplaced = not layout.named or layout.named.keys() != layout.components.keys()
     if is_unplaced and not any(finding.status == "fail" for finding in layout.findings):
         yield "valid_config"
 
 
-def _components(tree: Located, layout: Layout) -> Iterator[Finding]:
+def _components(case: Case, tree: Located, layout: Layout) -> Iterator[Finding]:
     task_type, at = _task_type(tree), tree["cluster.component_placement"]
     is_training = _trains(tree) or (task_type == "reasoning" and tree["actor"].is_set)
     needed = [name for name in _NEEDED.get(task_type, ()) if is_training and tree[name].is_set]
@@ -176,7 +170,9 @@ def _components(tree: Located, layout: Layout) -> Iterator[Finding]:
         yield fail("component_missing", "aborts", at, names=missing, placed=list(layout.named))
     actor, rollout = layout.components.get("actor"), layout.components.get("rollout")
     shared = set(actor.resource_ranks) & set(rollout.resource_ranks) if actor and rollout else set()
-    if task_type == "reasoning" and actor and rollout and shared and actor.resource_ranks != rollout.resource_ranks:
+    # The entry points for agents have rules of their own.
+    is_plain = bool(case.launch and "main_grpo" in case.launch.program)
+    if is_plain and actor and rollout and shared and actor.resource_ranks != rollout.resource_ranks:
         yield fail("partial_overlap", "aborts", rollout.at, ranks=spans(shared))
 
 
@@ -188,7 +184,7 @@ def _robot_pods(case: Case, layout: Layout) -> Iterator[Finding]:
         task = layout.pods[rank] if rank < len(layout.pods) else None
         if task and at_robots and task not in at_robots:
             values = {"rank": rank, "task": task.name, "meant": [each.name for each in at_robots], "ranks": ranks}
-            is_certain = not any(rank in each.ranks for each in at_robots for _, rank in layout.groups.robots)
+            is_certain = not any(other in each.ranks for each in at_robots for _, other in layout.groups.robots)
             yield (fail if is_certain else warn)("robot_elsewhere", "wrong_hardware", at, **values)
 
 

@@ -18,6 +18,7 @@ from trainsleuth.model.preflight import Config, Finding, fail, warn
 from trainsleuth.platforms.manifests.defaults import DefaultsList, Folders, parse_config
 from trainsleuth.platforms.manifests.interpolation import GRAMMAR_LOCK, LONGEST_EXPRESSION, Resolver
 from trainsleuth.platforms.manifests.sources import SourceText
+from trainsleuth.redaction import REDACTED
 
 _MOST_OVERRIDES = 300
 _DEEPEST_KEY = 20
@@ -71,9 +72,9 @@ def _parsed(at: Located, findings: list[Finding]) -> Override | None:
     key = at.text.partition("=")[0]
     if UNKNOWN in key:
         return None
+    text = at.text.replace(REDACTED, UNKNOWN) if len(at.text) <= LONGEST_EXPRESSION else f"{key[:200]}={UNKNOWN}"
     try:
         with GRAMMAR_LOCK:
-            text = at.text if len(at.text) <= LONGEST_EXPRESSION else f"{key[:LONGEST_EXPRESSION]}={UNKNOWN}"
             (override,) = OverridesParser.create().parse_overrides([text])
     except (HydraException, RecursionError):
         findings.append(fail("override_syntax", "aborts", at, override=at.text))

@@ -26,19 +26,16 @@ async def read_fit(cluster: Cluster, submission: Submission, namespace: str, gap
     noted = gaps if cluster.is_live else []
     nodes = await or_gap(cluster.select(api.NODES, None), "node", noted)
     quotas = await or_gap(cluster.select(api.QUOTAS, namespace), "quota", noted)
-    rooms = None if quotas is None else [room for quota in quotas for room in _quota_rooms(quota, sets)]
-    gaps_before = len(noted)
     in_queue = await or_gap(_queue_rooms(cluster, submission, kind, namespace, sets), "queue", noted)
-    if in_queue:
-        rooms = [*(rooms or []), *in_queue]
-    elif len(noted) > gaps_before and cluster.is_live and not rooms:
-        rooms = None
+    rooms = [*(room for quota in quotas or [] for room in _quota_rooms(quota, sets)), *(in_queue or [])]
+    # A file without the namespace's quota does not show that it has none.
+    has_all_quotas = in_queue is not None and (quotas is not None if cluster.is_live else bool(quotas or in_queue))
     if not nodes:
-        return ClusterFit(None, rooms)
+        return ClusterFit(None, rooms, has_all_quotas)
     if not submission.has_templates or at["metadata.labels"].texts.get(_KUEUE_LABEL):
         # A runtime or a Kueue flavor adds tolerations that the manifest does not show.
         sets = [each._replace(spec=_tolerating(each.spec, [Taint(operator="Exists")])) for each in sets]
-    return ClusterFit(await _node_fit(cluster, [_as_admitted(each) for each in sets], nodes, noted), rooms)
+    return ClusterFit(await _node_fit(cluster, [_as_admitted(each) for each in sets], nodes, noted), rooms, has_all_quotas)
 
 
 def _tolerating(spec: PodSpec, more: list[Taint]) -> PodSpec:

@@ -40,7 +40,6 @@ spec:
       role: Rollout
       agentType: Kubernetes
       nodeSelector:
-        rlark.io/cluster-id: rlark-east
         pool: rollout
       prepareScript: |
         export WANDB_API_KEY=synthetic-not-a-real-key
