@@ -1,7 +1,6 @@
 """The one way to a platform: listed routes out, and reduced, redacted replies back."""
 
 import asyncio
-import json
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
@@ -232,7 +231,8 @@ class Gate:
                 text = webencodings.decode(response.content, "utf-8")[0]
                 kept = Text(lines=text.removesuffix("\n").split("\n") if text else [])
             elif status < 300:
-                kept = route.reply.model_validate(json.loads(webencodings.decode(response.content, "utf-8")[0]))
+                text = webencodings.decode(response.content, "utf-8")[0]
+                kept = route.reply.model_validate(route.reply.parse_json(text))
             else:
                 kept = self._dialect.error_body(response.content)
         except ValidationError:

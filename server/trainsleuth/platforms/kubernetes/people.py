@@ -13,8 +13,10 @@ _CLAIMS = ("preferred_username", "email", "sub")
 
 def user_marked(marks: Iterable[Mapping[str, str]]) -> str | None:
     """From the first of these labels and annotations to name one."""
-    named = (each[mark] for each in marks if each for mark in USER_MARKS if each.get(mark))
-    return next(map(short_name, named), None)
+    for each in marks:
+        if each and (name := next(filter(None, map(each.get, USER_MARKS)), None)):
+            return _short(name)
+    return None
 
 
 def is_among(user: str | None, names: Iterable[str]) -> bool:
@@ -40,8 +42,8 @@ def caller_names(given: Iterable[str | None], token: str | None, certificate: by
             names += [str(each.value) for each in subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
     with suppress(OSError, KeyError):
         names.append(getpass.getuser())
-    return list(dict.fromkeys(short_name(name) for name in names if name and isinstance(name, str)))
+    return list(dict.fromkeys(_short(name) for name in names if name and isinstance(name, str)))
 
 
-def short_name(name: str) -> str:
+def _short(name: str) -> str:
     return name.rpartition(":")[2] if name.startswith("system:serviceaccount:") else name

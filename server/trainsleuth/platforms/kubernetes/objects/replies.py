@@ -1,10 +1,11 @@
 """The API's own replies."""
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import AliasChoices, Field
 
 from trainsleuth.platforms.kubernetes.objects.common import Reference
+from trainsleuth.platforms.kubernetes.objects.skimming import skim
 from trainsleuth.platforms.wire import LenientWire, Wire
 
 ItemT = TypeVar("ItemT", bound=Wire)
@@ -18,6 +19,10 @@ class PageMetadata(LenientWire):
 class Page(Wire, Generic[ItemT]):
     metadata: PageMetadata = Field(default_factory=PageMetadata)
     items: list[ItemT] | None
+
+    @classmethod
+    def parse_json(cls, text: str) -> Any:
+        return skim(text, cls)
 
 
 class GroupVersion(LenientWire):

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from trainsleuth.model.usage import WorkloadType
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import MOST_OWNERS
 from trainsleuth.platforms.kubernetes.kinds import Kind
+from trainsleuth.platforms.kubernetes.usage import marks
 from trainsleuth.platforms.kubernetes.usage.records import EntryRecord, EventRecord, JobRecord, Owned, PodRecord, Size
 
 _WORDS = {(kind.resource.group, kind.resource.kind): kind.words[0] for kind in kinds.KINDS}
@@ -27,7 +29,7 @@ class Key(NamedTuple):
         return _KINDS.get(self.word, self.word)
 
 
-@dataclass(slots=True)
+@dataclass
 class Group:
     key: Key
     job: JobRecord | None = None
@@ -42,11 +44,22 @@ class Group:
     def created(self) -> datetime | None:
         return self.job.created if self.job else min(filter(None, (pod.created for pod in self.pods)), default=None)
 
+    @cached_property
+    def marks(self) -> dict[str, str]:
+        """The job's own win over those of its pods."""
+        job, merged = self.job, dict(self.declared.marks or ())
+        for each in (*self.pods[:1], job) if job else self.pods[:1]:
+            merged |= each.labels or ()
+            merged |= each.annotations or ()
+        return merged
+
     @property
     def type(self) -> WorkloadType:
-        if self.key.word == "Notebook" or (self.pods and self.pods[0].hub_user):
+        if self.job:
+            return "training"
+        if self.key.word == "Notebook" or marks.HUB_USER in self.marks:
             return "notebook"
-        if self.key.word in _SERVICES or (not self.job and any(pod.ray_serves for pod in self.pods)):
+        if self.key.word in _SERVICES or marks.RAY_SERVES in self.marks:
             return "service"
         return "training" if self.key.kind.endswith(("Job", "JobSet", "PodGroup")) else "other"
 
@@ -55,7 +68,9 @@ class Folding:
     def __init__(self, jobs: Mapping[Kind, list[JobRecord]]) -> None:
         self.groups: dict[Key, Group] = {}
         self._jobs = {Key(job.namespace, kind.words[0], job.name): job for kind in jobs for job in jobs[kind]}
-        self._ray_jobs = {(key.namespace, job.ray_cluster): key for key, job in self._jobs.items() if job.ray_cluster}
+        self._ray_jobs = {
+            Key(key.namespace, "RayCluster", job.ray_cluster): key for key, job in self._jobs.items() if job.ray_cluster
+        }
         for key, job in self._jobs.items():
             group = self._group(key)
             if group.key == key:
@@ -100,23 +115,16 @@ class Folding:
         return key
 
     def _first_owner(self, pod: PodRecord) -> Key:
-        if pod.ray_cluster:
-            return self._ray_jobs.get(
-                (pod.namespace, pod.ray_cluster), Key(pod.namespace, "RayCluster", pod.ray_cluster)
-            )
-        for word, name in (
-            ("jobset", pod.jobset),
-            ("Notebook", pod.notebook),
-            ("InferenceService", pod.inference_service),
-            ("LeaderWorkerSet", pod.leader_worker_set),
-        ):
-            if name:
-                return Key(pod.namespace, word, name)
+        for label, word in marks.OWNERS.items() if pod.labels else ():
+            if pod.labels and (name := pod.labels.get(label)):
+                key = Key(pod.namespace, word, name)
+                return self._ray_jobs.get(key, key)
         if pod.owner_kind == "ReplicaSet":
             return Key(pod.namespace, "Deployment", pod.owner.rpartition("-")[0] or pod.owner)
         if pod.owner:
             return _owner(pod)
-        return Key(pod.namespace, "PodGroup", pod.group) if pod.group else Key(pod.namespace, "pod", pod.name)
+        group = marks.first_of(marks.GROUPS, pod.annotations) or marks.first_of(marks.GROUPS, pod.labels)
+        return Key(pod.namespace, "PodGroup", group) if group else Key(pod.namespace, "pod", pod.name)
 
 
 def _owner(record: Owned) -> Key:

@@ -13,7 +13,7 @@ from trainsleuth.platforms.kubernetes.objects import NodeObject
 from trainsleuth.platforms.kubernetes.people import user_marked
 from trainsleuth.platforms.kubernetes.resources import LOCAL_QUEUES, NODES, NOTEBOOKS, Cluster, Resource
 from trainsleuth.platforms.kubernetes.scheduling import UNFINISHED
-from trainsleuth.platforms.kubernetes.usage import records
+from trainsleuth.platforms.kubernetes.usage import marks, records
 from trainsleuth.platforms.kubernetes.usage.folding import Folding, Group
 from trainsleuth.platforms.kubernetes.usage.workloads import Surroundings, holders, translate_group
 from trainsleuth.platforms.prometheus.client import Prometheus
@@ -92,7 +92,7 @@ class UsageReader:
         self._nodes, queues = await asyncio.gather(self._some(NODES, "node"), self._some(LOCAL_QUEUES, "queue"))
         around = self._around
         around.node_labels = {node.metadata.name: node.metadata.labels for node in self._nodes}
-        around.spot_nodes = frozenset(name for name, labels in around.node_labels.items() if records.is_spot(labels))
+        around.spot_nodes = frozenset(name for name, labels in around.node_labels.items() if marks.is_spot(labels))
         around.cluster_queues = {
             (each.metadata.namespace, each.metadata.name): each.spec.clusterQueue for each in queues
         }

@@ -1,27 +1,25 @@
 """What usage keeps of each object. The records are flat and small, because a cluster has tens of thousands."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
+import msgspec
+from pydantic import AliasChoices, AliasPath, AwareDatetime, BeforeValidator, ConfigDict, Field
 
 from trainsleuth.platforms.kubernetes import kinds
-from trainsleuth.platforms.kubernetes.objects import USER_MARKS, Condition, TenantSpec, Time
+from trainsleuth.platforms.kubernetes.objects import Condition, TenantSpec
+from trainsleuth.platforms.kubernetes.objects.skimming import Reads
 from trainsleuth.platforms.kubernetes.quantities import pod_request, resources
 from trainsleuth.platforms.kubernetes.resources import EVENTS, PODS, WORKLOADS, Resource, viewed_as
+from trainsleuth.platforms.kubernetes.usage.marks import kept
 from trainsleuth.platforms.wire import LenientWire
 
 _Path = tuple[str | int, ...]
+# Checked without a call into Python. A container that never started is dated 1970.
+Time = Annotated[AwareDatetime, Field(gt=datetime(2001, 1, 1, tzinfo=UTC), lt=datetime(2500, 1, 1, tzinfo=UTC))] | None
 
-SPOT_LABELS = {
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "karpenter.sh/capacity-type": "spot",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
 _ENDING_WORDS = [word for words in kinds.ENDINGS.values() for word in words]
 
 
@@ -31,16 +29,22 @@ class Size(NamedTuple):
     cpus: float = 0
     # It asks for a share of a GPU, such as a MIG slice.
     shares: bool = False
+    # Of a job, the labels, node selector and priority class of a template that asks for GPUs.
+    marks: dict[str, str] | None = None
+
+
+class Change(NamedTuple):
+    """A condition, without its words."""
+
+    type: str
+    time: Time
+    holds: bool
 
 
 def _at(*paths: _Path | str, default: Any = "") -> Any:
     """The first of these places that the object has. Text is a path with dots."""
     steps = (path.split(".") if isinstance(path, str) else path for path in paths)
     return Field(default, validation_alias=AliasChoices(*(AliasPath(str(first), *rest) for first, *rest in steps)))
-
-
-def _marks(*names: str) -> list[_Path]:
-    return [("metadata", table, name) for table in ("annotations", "labels") for name in names]
 
 
 def _reduced(raw: type, reduce: Callable[[Any], Any]) -> BeforeValidator:
@@ -56,26 +60,33 @@ def _reduced(raw: type, reduce: Callable[[Any], Any]) -> BeforeValidator:
 
 
 def _condition(*types: str, status: str | None = "True") -> BeforeValidator:
+    """The first of these that the object has. Without a `status`, whatever its own is."""
+
     def first(conditions: list[Any]) -> Any:
+        # A recording has a `Change` as a list too.
+        if conditions and type(conditions[0]) is str:
+            return conditions
         held = {each.get("type"): each for each in conditions if status in (None, each.get("status"))}
-        found = next((held[name] for name in types if name in held), None)
-        # Most messages repeat the object's name, and only a pod's is of use.
-        return found if found is None or found["type"] == "DisruptionTarget" else {**found, "message": ""}
+        found = next(filter(None, map(held.get, types)), None)
+        return found and (found["type"], found.get("lastTransitionTime"), found.get("status") == "True")
 
     return _reduced(list, first)
 
 
+def _disruption(conditions: list[Any]) -> Any:
+    return next((each for each in conditions if each["type"] == "DisruptionTarget" and each["status"] == "True"), None)
+
+
 def _pod_size(spec: dict[str, Any]) -> Size:
-    asked = [
-        [[each.get("resources"), each.get("restartPolicy")] for each in spec.get(part) or ()]
-        for part in ("containers", "initContainers")
-    ]
-    return _size_of(json.dumps(asked))
+    parts = spec.get("containers"), spec.get("initContainers")
+    asked = [[(each.get("resources"), each.get("restartPolicy")) for each in part or ()] for part in parts]
+    return _size_of(msgspec.json.encode(asked))
 
 
 @lru_cache(maxsize=4096)
-def _size_of(asked: str) -> Size:
-    main, init = ([{"resources": size, "restartPolicy": policy} for size, policy in each] for each in json.loads(asked))
+def _size_of(asked: bytes) -> Size:
+    parts = msgspec.json.decode(asked)
+    main, init = ([{"resources": size, "restartPolicy": policy} for size, policy in each] for each in parts)
     request = pod_request(TenantSpec.model_validate({"containers": main, "initContainers": init}))
     size = resources(request)
     shares = any(amount and ("gpu" in name or "/mig-" in name) for name, amount in request.items())
@@ -95,36 +106,36 @@ def _pod_sets(spec: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
             yield group.get("replicas", 1) * group.get("numOfHosts", 1), group["template"]
 
 
-def _job_size(spec: dict[str, Any]) -> Size:
-    pods, gpus, cpus, shares = Size()
+def _job_size(spec: dict[str, Any]) -> tuple[Any, ...]:
+    pods, gpus, cpus, shares = 0, 0.0, 0.0, False
+    marks = {}
     for count, template in _pod_sets(spec):
-        each = _pod_size(template["spec"])
+        each = _pod_size(pod := template["spec"])
         pods, gpus, cpus = pods + count, gpus + count * each.gpus, cpus + count * each.cpus
-        shares = shares or each.shares
-    return Size(pods, gpus, cpus, shares)
+        if each.gpus or each.shares:
+            shares = shares or each.shares
+            marks = {**template.get("metadata", {}).get("labels", {}), **pod.get("nodeSelector", {})}
+            if priority_class := spec.get("priorityClassName") or pod.get("priorityClassName"):
+                marks["priorityClassName"] = priority_class
+    return pods, gpus, cpus, shares, kept(marks)
 
 
-def _templates(*tail: str | int) -> list[_Path]:
-    """A place in the pod template that each kind is most apt to have."""
-    heads: list[_Path] = [
-        (),
-        *(("pytorchReplicaSpecs", role) for role in ("Worker", "Master")),
-        ("mpiReplicaSpecs", "Worker"),
-        ("tasks", 0),
-        ("replicatedJobs", 0, "template", "spec"),
-    ]
-    return [("spec", *head, "template", *tail) for head in heads]
+def _running_since(conditions: list[Any]) -> Any:
+    """Kubeflow leaves this condition's time as it was when the job ends."""
+    return next((each.get("lastTransitionTime") for each in conditions if each.get("type") == "Running"), None)
 
 
-def is_spot(labels: Mapping[str, Any]) -> bool:
-    """Of a node's labels, or a pod's selector."""
-    return any(labels.get(label) == value for label, value in SPOT_LABELS.items())
+_Marks = Annotated[dict[str, str] | None, _reduced(dict, kept)]
 
 
-class Owned(LenientWire):
-    model_config = ConfigDict(validate_by_name=True)
+class Record(LenientWire):
+    # A number needs no redacting.
+    model_config = ConfigDict(validate_by_name=True, ser_json_temporal="seconds")
 
     namespace: str = _at("metadata.namespace")
+
+
+class Owned(Record):
     owner: str = _at(("metadata", "ownerReferences", 0, "name"))
     owner_kind: str = _at(("metadata", "ownerReferences", 0, "kind"))
     owner_api: str = _at(("metadata", "ownerReferences", 0, "apiVersion"))
@@ -134,19 +145,12 @@ class Submitted(Owned):
     name: str = _at("metadata.name")
     created: Time = _at("metadata.creationTimestamp", default=None)
     started: Time = _at("status.startTime", default=None)
-    kueue_queue: str = _at(("metadata", "labels", "kueue.x-k8s.io/queue-name"))
-    kueue_class: str = _at(("metadata", "labels", "kueue.x-k8s.io/priority-class"))
-    volcano_queue: str = _at(
-        "spec.queue",
-        "spec.runPolicy.schedulingPolicy.queue",
-        *_marks("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name"),
-    )
-    preemptable: str = _at(*_marks("volcano.sh/preemptable"))
+    labels: _Marks = _at("metadata.labels", default=None)
+    annotations: _Marks = _at("metadata.annotations", default=None)
 
 
 class PodRecord(Submitted):
-    user: str = _at(*_marks(*USER_MARKS))
-    size: Annotated[Size, _reduced(dict, _pod_size)] = _at("spec", default=Size())
+    size: Annotated[Size, _reduced(dict, _pod_size), Reads(TenantSpec)] = _at("spec", default=Size())
     node: str = _at("spec.nodeName")
     phase: str = _at("status.phase", default="Pending")
     reason: str = _at("status.reason")
@@ -154,40 +158,23 @@ class PodRecord(Submitted):
     finished: Time = _at(
         *(("status", "containerStatuses", n, "state", "terminated", "finishedAt") for n in (0, 1, 2)), default=None
     )
-    disruption: Annotated[Condition | None, _condition("DisruptionTarget")] = _at("status.conditions", default=None)
+    disruption: Annotated[Condition | None, _reduced(list, _disruption)] = _at("status.conditions", default=None)
     priority: int = _at("spec.priority", default=0)
     priority_class: str = _at("spec.priorityClassName")
-    selects_spot: Annotated[bool, _reduced(dict, is_spot)] = _at("spec.nodeSelector", default=False)
-    eci_spot: str = _at(("metadata", "annotations", "k8s.aliyun.com/eci-spot-strategy"))
-    # Labels that lead past its direct owner.
-    jobset: str = _at(("metadata", "labels", kinds.JOB_SET.name_label))
-    ray_cluster: str = _at(("metadata", "labels", kinds.RAY_CLUSTER_LABEL))
-    ray_serves: str = _at(("metadata", "labels", "ray.io/serve"))
-    notebook: str = _at(("metadata", "labels", "notebook-name"))
-    hub_user: str = _at(("metadata", "labels", "hub.jupyter.org/username"))
-    inference_service: str = _at(("metadata", "labels", "serving.kserve.io/inferenceservice"))
-    leader_worker_set: str = _at(("metadata", "labels", "leaderworkerset.sigs.k8s.io/name"))
-    group: str = _at(*_marks("kueue.x-k8s.io/pod-group-name", "skypilot-cluster-name", "skypilot-cluster"))
+    selector: _Marks = _at("spec.nodeSelector", default=None)
 
 
 class JobRecord(Submitted):
-    user: str = _at(
-        *_marks(*USER_MARKS), *(path for mark in USER_MARKS for path in _templates("metadata", "labels", mark))
-    )
+    queue: str = _at("spec.queue", "spec.runPolicy.schedulingPolicy.queue")
     size: Annotated[Size, _reduced(dict, _job_size)] = _at("spec", default=Size())
     suspended: bool = _at("spec.suspend", "spec.runPolicy.suspend", default=False)
-    ending: Annotated[Condition | None, _condition(*_ENDING_WORDS, "Suspended")] = _at(
-        "status.conditions", default=None
-    )
-    # Kubeflow leaves this condition's time as it was when the job ends.
-    ran: Annotated[Condition | None, _condition("Running", status=None)] = _at("status.conditions", default=None)
+    ending: Annotated[Change | None, _condition(*_ENDING_WORDS, "Suspended")] = _at("status.conditions", default=None)
+    ran: Annotated[Time, _reduced(list, _running_since)] = _at("status.conditions", default=None)
     # The words and times of Volcano and Ray.
     state: str = _at("status.state.phase", "status.jobDeploymentStatus")
     ray_outcome: str = _at("status.jobStatus")
     changed: Time = _at("status.state.lastTransitionTime", "status.endTime", default=None)
     ray_cluster: str = _at("status.rayClusterName")
-    priority_class: str = _at("spec.priorityClassName", *_templates("spec", "priorityClassName"))
-    selects_spot: Annotated[bool, _reduced(dict, is_spot)] = _at(*_templates("spec", "nodeSelector"), default=False)
 
 
 def _preemptions(evictions: list[Any]) -> int:
@@ -198,11 +185,9 @@ class EntryRecord(Owned):
     """Kueue's Workload."""
 
     priority: int = _at("spec.priority", default=0)
-    admitted: Annotated[Condition | None, _condition("Admitted")] = _at("status.conditions", default=None)
+    admitted: Annotated[Change | None, _condition("Admitted")] = _at("status.conditions", default=None)
     # It turns false, with a new time, when the workload is admitted again.
-    preempted: Annotated[Condition | None, _condition("Preempted", status=None)] = _at(
-        "status.conditions", default=None
-    )
+    preempted: Annotated[Change | None, _condition("Preempted", status=None)] = _at("status.conditions", default=None)
     preemptions: Annotated[int, _reduced(list, _preemptions)] = _at("status.schedulingStats.evictions", default=0)
     # The second spelling is that of v1beta1.
     past_seconds: int = _at(
@@ -210,10 +195,7 @@ class EntryRecord(Owned):
     )
 
 
-class EventRecord(LenientWire):
-    model_config = ConfigDict(validate_by_name=True)
-
-    namespace: str = _at("metadata.namespace")
+class EventRecord(Record):
     about: str = _at("involvedObject.kind")
     name: str = _at("involvedObject.name")
     first: Time = _at("firstTimestamp", default=None)

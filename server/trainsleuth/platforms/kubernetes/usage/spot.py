@@ -8,6 +8,7 @@ from functools import lru_cache
 from trainsleuth.model.usage import Workload
 from trainsleuth.platforms.kubernetes.events import USUAL_LIFETIME
 from trainsleuth.platforms.kubernetes.pods import NODE_SHUTDOWN
+from trainsleuth.platforms.kubernetes.usage import marks
 from trainsleuth.platforms.kubernetes.usage.folding import Group
 from trainsleuth.platforms.kubernetes.usage.records import PodRecord
 
@@ -19,13 +20,13 @@ _CREATION = timedelta(minutes=2)
 def is_preemptible(group: Group, spot_nodes: Container[str]) -> bool:
     if group.entry and group.entry.priority < 0:
         return True
-    if any(pod.priority < 0 or _is_on_spot(pod, spot_nodes) for pod in group.pods if pod.size.gpus):
-        return True
-    return any(
-        each.selects_spot or each.preemptable == "true" or _yields(each.kueue_class or each.priority_class)
-        for each in (group.job, *group.pods[:1])
-        if each
-    )
+    for pod in group.pods:
+        if pod.size.gpus and (pod.priority < 0 or _yields(pod.priority_class) or _is_on_spot(pod, spot_nodes)):
+            return True
+    if not (own := group.marks):
+        return False
+    priority_class = marks.first_of(marks.PRIORITY_CLASSES, own) or ""
+    return marks.is_spot(own) or own.get(marks.PREEMPTABLE) == "true" or _yields(priority_class)
 
 
 @lru_cache(maxsize=256)
@@ -34,7 +35,8 @@ def _yields(priority_class: str) -> bool:
 
 
 def _is_on_spot(pod: PodRecord, spot_nodes: Container[str]) -> bool:
-    return pod.selects_spot or pod.node in spot_nodes or pod.eci_spot.startswith("Spot")
+    is_virtual_spot = pod.annotations and pod.annotations.get(marks.ECI_SPOT, "").startswith("Spot")
+    return bool(is_virtual_spot) or pod.node in spot_nodes or marks.is_spot(pod.selector)
 
 
 def add_preemptions(workload: Workload, group: Group, spot_nodes: Container[str], now: datetime) -> None:
@@ -47,8 +49,8 @@ def add_preemptions(workload: Workload, group: Group, spot_nodes: Container[str]
     if entry and (entry.preemptions or entry.preempted):
         workload.preempted = True
         # Kueue dates only the latest, and only until it admits the workload again.
-        if entry.preemptions <= 1 and entry.preempted and entry.preempted.status == "True":
-            workload.first_preempted_at = last = entry.preempted.lastTransitionTime
+        if entry.preemptions <= 1 and entry.preempted and entry.preempted.holds:
+            workload.first_preempted_at = last = entry.preempted.time
             if last and entry.past_seconds:
                 workload.started_at = last - timedelta(seconds=entry.past_seconds)
     elif times:

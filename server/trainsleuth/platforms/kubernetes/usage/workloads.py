@@ -8,9 +8,9 @@ from trainsleuth.model.job import Phase
 from trainsleuth.model.usage import Workload
 from trainsleuth.platforms.kubernetes.jobs import STATUSES
 from trainsleuth.platforms.kubernetes.kinds import ENDINGS
-from trainsleuth.platforms.kubernetes.people import short_name
+from trainsleuth.platforms.kubernetes.people import user_marked
 from trainsleuth.platforms.kubernetes.pods import CRASH_LOOP
-from trainsleuth.platforms.kubernetes.usage import spot
+from trainsleuth.platforms.kubernetes.usage import marks, spot
 from trainsleuth.platforms.kubernetes.usage.folding import Group
 from trainsleuth.platforms.kubernetes.usage.records import JobRecord, PodRecord
 
@@ -47,13 +47,12 @@ def translate_group(group: Group, around: Surroundings) -> Workload:
     live = [pod for pod in group.pods if pod.phase not in _ENDED]
     # Without a spec to go by, a pod that has ended counts only once they all have.
     counted = live if live or declared.pods else group.pods
-    marked = [each for each in (job, *group.pods[:1]) if each]
-    kueue_queue = next((each.kueue_queue for each in marked if each.kueue_queue), None)
-    volcano_queue = next((each.volcano_queue for each in marked if each.volcano_queue), None)
-    phase, finished = (job and _ending(job)) or _state(group, live, around)
+    kueue_queue = group.marks.get(marks.KUEUE_QUEUE)
+    volcano_queue = (job and job.queue) or marks.first_of(marks.VOLCANO_QUEUES, group.marks)
+    phase, finished = (job and _ending(job, kueue_queue)) or _state(group, live, around)
     nodes = {pod.node for pod in live or group.pods if pod.node and pod.size.gpus}
     labels = around.node_labels.get(min(nodes, default=""), {})
-    user = next((short_name(each.user) for each in marked if each.user), None)
+    user = user_marked([group.marks])
     workload = Workload(
         id=f"{key.namespace}/{key.word.lower()}/{key.name}",
         name=key.name,
@@ -68,7 +67,7 @@ def translate_group(group: Group, around: Surroundings) -> Workload:
         pool_id=kueue_queue or volcano_queue,
         instance_type=labels.get("node.kubernetes.io/instance-type"),
         instances=len(nodes) or None,
-        gpu_type=next(filter(None, map(labels.get, _GPU_TYPE_LABELS)), None),
+        gpu_type=marks.first_of(_GPU_TYPE_LABELS, labels),
         pods=declared.pods or len(counted) or None,
         gpus=max(declared.gpus, sum(pod.size.gpus for pod in counted)) if counted or declared.pods else None,
         gpus_held=sum(pod.size.gpus for pod in live if pod.node) if live or around.pods_were_read else None,
@@ -79,7 +78,7 @@ def translate_group(group: Group, around: Surroundings) -> Workload:
         preemptible=spot.is_preemptible(group, around.spot_nodes),
     )
     if (entry := group.entry) and entry.past_seconds:
-        since = entry.admitted and entry.admitted.lastTransitionTime
+        since = entry.admitted and entry.admitted.time
         workload.running_seconds = entry.past_seconds + (
             ((finished or around.now) - since).total_seconds() if since else 0
         )
@@ -87,16 +86,14 @@ def translate_group(group: Group, around: Surroundings) -> Workload:
     return workload
 
 
-def _ending(job: JobRecord) -> tuple[Phase, datetime | None] | None:
+def _ending(job: JobRecord, kueue_queue: str | None) -> tuple[Phase, datetime | None] | None:
     if job.ending and job.ending.type in _PHASES:
-        return _PHASES[job.ending.type], job.ending.lastTransitionTime
+        return _PHASES[job.ending.type], job.ending.time
     # Ray's outcome is that of the latest try, and final only when no other follows.
     if phase := (job.state == "Complete" and _PHASES.get(job.ray_outcome)) or _PHASES.get(job.state):
         return phase, job.changed
     if job.suspended:
-        return (
-            ("queued", None) if job.kueue_queue else ("stopped", job.ending.lastTransitionTime if job.ending else None)
-        )
+        return ("queued", None) if kueue_queue else ("stopped", job.ending.time if job.ending else None)
     return None
 
 
@@ -132,4 +129,4 @@ def _started_at(group: Group, phase: Phase) -> datetime | None:
     job = group.job
     if phase == "queued" or job is None or len(starts) < len(group.pods):
         return None
-    return (job.ran and job.ran.lastTransitionTime) or max(starts, default=job.started)
+    return job.ran or max(starts, default=job.started)
