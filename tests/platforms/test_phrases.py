@@ -25,6 +25,7 @@ def raised_kinds():
     refusals = [*dict(dialect._KINDS_BY_CODE), "job_not_found", "server_error", "request_rejected"]
     yield from ((kind, of_a_request) for kind in get_args(Fault))
     yield from ((kind, of_a_refusal) for kind in refusals)
+    yield from ((kind, {"path", "limit_mib"}) for kind in ("settings_too_big", "recording_too_big"))
     folder = Path(platforms.__file__).parent
     shared = [folder / f"{name}.py" for name in ("connect", "endpoints", "gate", "recording", "wire")]
     for path in [*shared, *sorted(folder.glob("pai/*.py"))]:

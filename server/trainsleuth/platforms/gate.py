@@ -225,6 +225,9 @@ class Gate:
         status = response.status
         if response.fault or status is None:
             return Reply(status=status, fault=response.fault, detail=response.detail)
+        # Any bytes make a log, so only the type tells a proxy's sign-in page from a pod that printed little.
+        if status < 300 and route.reply is Text and "html" in response.headers.get("content-type", "").lower():
+            return Reply(status=status, fault="not_json", detail="the reply is a web page")
         kept: Wire | None
         try:
             if status < 300 and route.reply is Text:

@@ -14,9 +14,13 @@ _MULTIPLES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1, "k": 1e3, "M": 1e6, "G": 1
 _QUANTITY = re.compile(r"\+?((?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)([A-Za-z]{0,2})", re.ASCII)
 
 
+def quantity(text: str) -> float | None:
+    found = _QUANTITY.fullmatch(text)
+    return float(found[1]) * _MULTIPLES[found[2]] if found and found[2] in _MULTIPLES else None
+
+
 def amounts(quantities: Mapping[str, str]) -> Amounts:
-    parsed = {name: _QUANTITY.fullmatch(text) for name, text in quantities.items()}
-    return {name: float(q[1]) * _MULTIPLES[q[2]] for name, q in parsed.items() if q and q[2] in _MULTIPLES}
+    return {name: amount for name, text in quantities.items() if (amount := quantity(text)) is not None}
 
 
 def total(parts: Iterable[Amounts]) -> Amounts:

@@ -8,11 +8,11 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Literal
 
-import webencodings
 from pydantic import AwareDatetime, Field, ValidationError
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
+from trainsleuth.platforms import bounded
 from trainsleuth.platforms.wire import Reply, Request, echo
 from trainsleuth.redaction import redact_data
 
@@ -78,14 +78,11 @@ class Recording(Model):
 def _read(path: Path | Traversable, name: str) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(RECORDING_BYTES + 1)
+            return bounded.read_text(file, name, RECORDING_BYTES, "recording_too_big")
     except FileNotFoundError:
         raise TrainsleuthError("recording_missing", path=name) from None
     except OSError as error:
         raise TrainsleuthError("recording_unreadable", path=name, reason=error.strerror) from None
-    if len(content) > RECORDING_BYTES:
-        raise TrainsleuthError("recording_too_big", path=name, limit_mib=RECORDING_BYTES // 2**20)
-    return str(webencodings.decode(content, "utf-8")[0])
 
 
 class Recorder:

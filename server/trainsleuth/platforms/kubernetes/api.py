@@ -2,9 +2,8 @@
 
 import asyncio
 import re
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from trainsleuth.errors import PlatformError, TrainsleuthError
@@ -13,6 +12,8 @@ from trainsleuth.platforms.kubernetes import routes
 from trainsleuth.platforms.kubernetes.dialect import KubernetesDialect
 from trainsleuth.platforms.kubernetes.objects import Page
 from trainsleuth.platforms.kubernetes.resources import MOST_OBJECTS, Resource
+from trainsleuth.platforms.moments import stamp
+from trainsleuth.platforms.once import Once
 from trainsleuth.platforms.wire import Route, W
 
 PAGE_SIZE = 500
@@ -31,8 +32,7 @@ class Api:
         self._gate = gate
         self._dialect = dialect
         self._caller = caller
-        self._answers: dict[object, Any] = {}
-        self._asking: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._asked = Once()
 
     async def close(self) -> None:
         await self._gate.close()
@@ -142,7 +142,7 @@ class Api:
             "container": container,
             "tailLines": lines,
             "previous": "true" if previous else None,
-            "sinceTime": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if since else None,
+            "sinceTime": stamp(since) if since else None,
             "timestamps": "true",
             "limitBytes": None if lines else LOG_BYTES,
         }
@@ -167,17 +167,7 @@ class Api:
         return None
 
     async def _once(self, route: Route[W], **arguments: str | int | None) -> W:
-        key = route, *sorted(arguments.items())
-        async with self._asking[key]:
-            if key not in self._answers:
-                try:
-                    self._answers[key] = await self._ask(route, **arguments)
-                except TrainsleuthError as error:
-                    self._answers[key] = error
-        answer: W | TrainsleuthError = self._answers[key]
-        if isinstance(answer, TrainsleuthError):
-            raise answer
-        return answer
+        return await self._asked.ask((route, *sorted(arguments.items())), lambda: self._ask(route, **arguments))
 
     async def _ask(self, route: Route[W], **arguments: str | int | None) -> W:
         try:

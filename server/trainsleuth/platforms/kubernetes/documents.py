@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from io import BufferedIOBase
 from typing import Any
 
-import webencodings
 import yaml
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms import bounded
 
 DOCUMENT_BYTES = 32 * 2**20
 _DEEPEST = 100
@@ -21,10 +21,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_text(file: BufferedIOBase, name: str) -> str:
-    content = file.read(DOCUMENT_BYTES + 1)
-    if len(content) > DOCUMENT_BYTES:
-        raise TrainsleuthError("document_too_big", path=name, limit_mib=DOCUMENT_BYTES // 2**20)
-    return str(webencodings.decode(content, "utf-8")[0])
+    return bounded.read_text(file, name, DOCUMENT_BYTES, "document_too_big")
 
 
 def without_fence(text: str) -> str:

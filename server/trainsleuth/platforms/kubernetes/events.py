@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.telemetry import Event, Events
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.objects import EventObject, JobObject
-from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster
 from trainsleuth.platforms.kubernetes.seats import LONG_AGO
 
 USUAL_LIFETIME = timedelta(hours=1)

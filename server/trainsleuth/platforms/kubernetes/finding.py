@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Pod
+from trainsleuth.platforms.gaps import or_gap, read_together
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.ids import JobId
 from trainsleuth.platforms.kubernetes.kinds import Kind
 from trainsleuth.platforms.kubernetes.objects import JobObject, Metadata, PodObject, Reference
 from trainsleuth.platforms.kubernetes.people import user_marked
-from trainsleuth.platforms.kubernetes.resources import PODS, RAY_CLUSTERS, Cluster, or_gap, read_together
+from trainsleuth.platforms.kubernetes.resources import PODS, RAY_CLUSTERS, Cluster
 
 _LABEL_VALUE = re.compile(r"[\w.-]{1,63}", re.ASCII)
 _LABEL = re.compile(r"[\w./-]{1,317}", re.ASCII)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict, Field, ValidationError
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms import bounded
 from trainsleuth.platforms.kubernetes.documents import parse_documents, read_text
 from trainsleuth.platforms.wire import Wire, echo
 
@@ -133,7 +134,8 @@ def find_context(name: str | None) -> Context:
 
 def read_named_file(path: str | Path) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return bounded.read_bytes(file, echo(str(path), 200), bounded.SETTINGS_BYTES)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "not a path"
         raise TrainsleuthError("credential_file", path=echo(str(path), 200), reason=reason) from None

@@ -7,6 +7,7 @@ from datetime import datetime
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import JobFilter, JobList
+from trainsleuth.platforms.gaps import read_together
 from trainsleuth.platforms.kubernetes import finding, kinds
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.jobs import STATUSES, translate_job
@@ -14,7 +15,7 @@ from trainsleuth.platforms.kubernetes.kinds import Kind
 from trainsleuth.platforms.kubernetes.objects import JobObject, Metadata, PodObject
 from trainsleuth.platforms.kubernetes.people import is_among
 from trainsleuth.platforms.kubernetes.quantities import pod_request, resources
-from trainsleuth.platforms.kubernetes.resources import PODS, Cluster, read_together
+from trainsleuth.platforms.kubernetes.resources import PODS, Cluster
 from trainsleuth.platforms.kubernetes.seats import LONG_AGO
 from trainsleuth.platforms.wire import echo
 

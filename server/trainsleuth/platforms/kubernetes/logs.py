@@ -6,6 +6,7 @@ from functools import partial
 from trainsleuth.model.job import Period, Pod
 from trainsleuth.model.telemetry import PodLog
 from trainsleuth.platforms.kubernetes.resources import Cluster
+from trainsleuth.platforms.moments import moment
 
 # How far before a period's end each further request starts.
 _LOOKS_BACK = (timedelta(seconds=30), timedelta(minutes=10), timedelta(hours=3), timedelta(days=3650))
@@ -39,13 +40,9 @@ def _within(lines: list[str], period: Period) -> list[str]:
     return [line for line in lines if (time := _time_of(line)) and period.holds(time)]
 
 
-def _passes(lines: list[str], moment: datetime) -> bool:
-    return any((time := _time_of(line)) and time > moment for line in reversed(lines))
+def _passes(lines: list[str], end: datetime) -> bool:
+    return any((time := _time_of(line)) and time > end for line in reversed(lines))
 
 
 def _time_of(line: str) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(line.partition(" ")[0])
-    except ValueError:
-        return None
-    return time if time.tzinfo else None
+    return moment(line.partition(" ")[0])

@@ -3,10 +3,11 @@
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.job import Job
 from trainsleuth.model.telemetry import NodeHealth, NodeSign
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes.events import describe, events_of
 from trainsleuth.platforms.kubernetes.objects import Condition, NodeObject
 from trainsleuth.platforms.kubernetes.pods import NODE_SHUTDOWN
-from trainsleuth.platforms.kubernetes.resources import NODES, Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import NODES, Cluster
 
 _SPOT = "resource.spot_reclaimed"
 _SPOT_TAINT = "aws-node-termination-handler/spot-itn"

@@ -1,15 +1,15 @@
 """Checks a context by making each kind of read. An access review would be a POST."""
 
-import asyncio
 from collections.abc import Awaitable
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.setup import Permission, Setup
+from trainsleuth.model.setup import Setup
 from trainsleuth.platforms.kubernetes.account import KubernetesAccount
 from trainsleuth.platforms.kubernetes.api import Api
 from trainsleuth.platforms.kubernetes.kinds import RESOURCES
 from trainsleuth.platforms.kubernetes.resources import EVENTS, PODS, TENANTS
+from trainsleuth.platforms.probing import Prober
 
 # No pod has this name, and permission is checked before the pod is looked for.
 _NO_POD = "trainsleuth-permission-check"
@@ -29,16 +29,8 @@ async def check_setup(api: Api, account: KubernetesAccount, namespace: str) -> S
         "list events -n default": api.page(EVENTS, "default", limit=1, fieldSelector="involvedObject.kind=Node"),
         "list pods -A": api.page(TENANTS, None, limit=1),
     }
-    setup.permissions = list(await asyncio.gather(*(_permission(*probe) for probe in probes.items())))
+    setup.permissions = await Prober("forbidden", harmless=["log_gone"]).probe_all(probes)
+    for each in setup.permissions:
+        if each.outcome == "denied":
+            each.detail = Phrase("error.goes_without", action=each.action)
     return setup
-
-
-async def _permission(action: str, probe: Awaitable[object]) -> Permission:
-    try:
-        await probe
-    except TrainsleuthError as error:
-        if error.kind == "forbidden":
-            return Permission(action=action, outcome="denied", detail=Phrase("error.goes_without", action=action))
-        if error.kind != "log_gone":
-            return Permission(action=action, outcome="failed", detail=error.phrase)
-    return Permission(action=action, outcome="permitted")

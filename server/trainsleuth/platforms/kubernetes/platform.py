@@ -15,13 +15,14 @@ from trainsleuth.model.telemetry import Events, NodeHealth, PodLog, PodUtilisati
 from trainsleuth.model.usage import UsageQuery, Workloads
 from trainsleuth.platforms.base import Platform
 from trainsleuth.platforms.choosing import choose_job
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import events, jobs, listing
 from trainsleuth.platforms.kubernetes.finding import Found, find_job
 from trainsleuth.platforms.kubernetes.ids import JobId, parse_id
 from trainsleuth.platforms.kubernetes.logs import read_log
 from trainsleuth.platforms.kubernetes.nodes import read_node_health
 from trainsleuth.platforms.kubernetes.recreations import add_recreations
-from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import Cluster
 from trainsleuth.platforms.kubernetes.usage.reading import UsageReader
 from trainsleuth.platforms.kubernetes.waiting import read_queue_facts
 from trainsleuth.platforms.prometheus.client import Prometheus

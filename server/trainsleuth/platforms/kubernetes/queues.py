@@ -7,13 +7,14 @@ from datetime import datetime
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.queue import QueueFacts, QueuePlace, Quota, QuotaCheck, SchedulerView, Statement
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes import resources as api
 from trainsleuth.platforms.kubernetes.events import describe, events_of
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.objects import POD_GROUP, Flavor, Queue, QueueEntry
 from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, resources, times, total
-from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import Cluster
 from trainsleuth.platforms.kubernetes.scheduling import holders
 from trainsleuth.platforms.kubernetes.seats import LONG_AGO
 

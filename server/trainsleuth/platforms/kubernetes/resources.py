@@ -1,17 +1,14 @@
 """The resources that trainsleuth reads, and the one interface through which it reads them. Secrets are not here."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol
 
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.model.gap import Gap
+from trainsleuth.platforms.gaps import or_gap as or_gap
 from trainsleuth.platforms.kubernetes import objects
 from trainsleuth.platforms.wire import W
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -114,23 +111,3 @@ class Cluster(Protocol):
         since: datetime | None = None,
     ) -> list[str]:
         """The newest lines, each after its timestamp. With no number of `lines`, the oldest, up to a size limit."""
-
-
-async def or_gap(reading: Awaitable[T], source: str, gaps: list[Gap]) -> T | None:
-    """What was read, or None and a note in `gaps` of why not."""
-    try:
-        return await reading
-    except TrainsleuthError as error:
-        if (gap := error.as_gap(source)) not in gaps:
-            gaps.append(gap)
-        return None
-
-
-async def read_together(readings: Iterable[Awaitable[T]]) -> tuple[list[T | None], list[TrainsleuthError]]:
-    """What each gave, or None for one that failed, and the failures."""
-    results = await asyncio.gather(*readings, return_exceptions=True)
-    for each in results:
-        if isinstance(each, BaseException) and not isinstance(each, TrainsleuthError):
-            raise each
-    failures = [each for each in results if isinstance(each, TrainsleuthError)]
-    return [None if isinstance(each, BaseException) else each for each in results], failures

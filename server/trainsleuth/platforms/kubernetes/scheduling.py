@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.queue import Holder, Node, QueueFacts, SchedulerView, Statement
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import packing, placement
 from trainsleuth.platforms.kubernetes.events import describe, events_of
 from trainsleuth.platforms.kubernetes.finding import Found
@@ -14,7 +15,7 @@ from trainsleuth.platforms.kubernetes.jobs import pod_sets
 from trainsleuth.platforms.kubernetes.kinds import PodSet
 from trainsleuth.platforms.kubernetes.objects import NodeObject, PodObject, Tenant
 from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, resources, total
-from trainsleuth.platforms.kubernetes.resources import NODES, TENANTS, Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import NODES, TENANTS, Cluster
 from trainsleuth.platforms.kubernetes.seats import role_of, seat_pods
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"

@@ -6,11 +6,12 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Job
 from trainsleuth.model.queue import Holder, QueueFacts, Quota, QuotaCheck, SchedulerView, Statement
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import events, queues, scheduling
 from trainsleuth.platforms.kubernetes.finding import Found
 from trainsleuth.platforms.kubernetes.objects import EventObject, Quantities, ResourceQuota
 from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, resources, times, total
-from trainsleuth.platforms.kubernetes.resources import QUOTAS, TENANTS, Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import QUOTAS, TENANTS, Cluster
 
 _EXCEEDED = re.compile(
     r"exceeded quota: (?P<name>[a-z0-9.-]+), requested: \S+, used: (?P<used>\S+), limited: (?P<limit>[^\s\"]+)"

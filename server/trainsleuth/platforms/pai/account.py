@@ -13,11 +13,11 @@ import httpx
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.endpoints import checked_endpoint
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai import signer
 from trainsleuth.platforms.pai.credentials import Credentials, from_environment, from_profile
 from trainsleuth.platforms.pai.profiles import CONFIG_FILE, Profile, find_profile
 from trainsleuth.platforms.pai.routes import SERVICES
-from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.wire import Route, Wire, echo
 
 # Parsing an address takes a tenth of the time of a request.

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.telemetry import Event, Events
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.tail import Stream, Window
-from trainsleuth.platforms.pai.values import moment
 
 _USUAL_OFFSET = timedelta(hours=8)
 _OPENING = timedelta(minutes=5)

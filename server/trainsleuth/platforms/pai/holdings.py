@@ -4,6 +4,7 @@ from datetime import datetime
 
 from trainsleuth.model.job import Phase
 from trainsleuth.model.usage import Workload, WorkloadType
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai import studio_wire
 from trainsleuth.platforms.pai.dlc_wire import JobItem
 from trainsleuth.platforms.pai.instances import Size
@@ -11,7 +12,7 @@ from trainsleuth.platforms.pai.jobs import is_preemptible
 from trainsleuth.platforms.pai.lifecycle import PHASES, RETAINED, WAITING, earliest, finished_at
 from trainsleuth.platforms.pai.preemption import Step, preemption_of, steps_of
 from trainsleuth.platforms.pai.scheduler import amount
-from trainsleuth.platforms.pai.values import moment, resources
+from trainsleuth.platforms.pai.values import resources
 
 _TYPES: dict[str, WorkloadType] = {"dlc": "training", "dsw": "notebook", "eas": "service"}
 

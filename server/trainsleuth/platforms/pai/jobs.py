@@ -8,11 +8,12 @@ from urllib.parse import quote, urlencode
 from pydantic import ValidationError
 
 from trainsleuth.model.job import Job, Links, Pod, Resources, Role, StatusChange
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem, ReasonDocument, Spec
 from trainsleuth.platforms.pai.lifecycle import PHASES, PLACED, earliest, finished_at, first_in
 from trainsleuth.platforms.pai.pods import translate_pods
 from trainsleuth.platforms.pai.restarts import translate_restarts
-from trainsleuth.platforms.pai.values import moment, resources
+from trainsleuth.platforms.pai.values import resources
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.redaction import redact_data
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from trainsleuth.model.job import Phase
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem
-from trainsleuth.platforms.pai.values import moment
 
 PHASES: dict[str, Phase] = {
     "Creating": "queued",

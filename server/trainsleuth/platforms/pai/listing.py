@@ -6,11 +6,11 @@ from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.dlc_wire import JobItem, JobPage
 from trainsleuth.platforms.pai.lifecycle import OPEN_STATUSES, finished_at
 from trainsleuth.platforms.pai.paging import PAGE_SIZE, Listing
-from trainsleuth.platforms.pai.values import stamp
 
 # Jobs are seen with it, but the API's reference does not list it, so it can be refused as a filter.
 _UNDOCUMENTED_STATUS = "Dequeued"

@@ -11,11 +11,11 @@ from trainsleuth.model.telemetry import PodUtilisation
 from trainsleuth.model.usage import Workload
 from trainsleuth.platforms import sampling
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.dlc_wire import JobItem, Sample
 from trainsleuth.platforms.pai.instances import Sizes
 from trainsleuth.platforms.pai.pods import role_in_id
-from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.sampling import PodSamples
 
 _GPU, _GPU_MEMORY, _CPU = "GpuCoreUsage", "GpuMemoryUsage", "CpuCoreUsage"

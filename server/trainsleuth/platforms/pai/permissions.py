@@ -8,54 +8,39 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.setup import Permission, Setup
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.account import PaiAccount
 from trainsleuth.platforms.pai.dlc_wire import JobItem, PodItem
-from trainsleuth.platforms.pai.values import is_id, stamp
+from trainsleuth.platforms.pai.values import is_id
 from trainsleuth.platforms.pai.windows import listing_arguments
+from trainsleuth.platforms.probing import UNREACHABLE, Prober
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import Route, W, Wire
 
 # What the first call's failure says about every other call.
-_FATAL = (
-    "key_rejected",
-    "token_expired",
-    "clock_skew",
-    "bad_endpoint",
-    "connection",
-    "timeout",
-    "not_json",
-    "redirect",
-)
+_FATAL = ("key_rejected", "token_expired", "clock_skew", *UNREACHABLE)
 # A job that has left the queue, or has no sanity check or pod any more, is refused whatever the permissions.
 _ABOUT_THE_SAMPLE = ("no_such_resource", "request_rejected")
 
 
-class _Prober:
+class _Prober(Prober):
     def __init__(self, gate: Gate) -> None:
+        super().__init__("permission_denied")
         self._gate = gate
-        self.errors: dict[Route[Wire], TrainsleuthError | None] = {}
 
     async def call(self, route: Route[W], **arguments: str | int | None) -> W | None:
-        try:
-            reply = await self._gate.get(route, **arguments)
-        except TrainsleuthError as error:
-            self.errors[route] = error
-            return None
-        self.errors[route] = None
-        return reply
+        return await self.probe(routes.ram_action(route), self._gate.get(route, **arguments))
 
-    def permission(self, route: Route[Wire]) -> Permission:
-        action = routes.ram_action(route)
-        if route not in self.errors:
-            needs = "quota" if route.service == "studio" else "pod" if "{PodId}" in route.path else "job"
-            return Permission(action=action, outcome="not_checked", detail=Phrase(f"setup.needs_{needs}"))
-        if (error := self.errors[route]) is None:
-            return Permission(action=action, outcome="permitted")
-        if error.kind == "permission_denied":
-            return Permission(action=action, outcome="denied", detail=error.phrase)
-        inconclusive = error.kind in _ABOUT_THE_SAMPLE and "{JobId}" in route.path
-        return Permission(action=action, outcome="not_checked" if inconclusive else "failed", detail=error.phrase)
+    def error(self, route: Route[Wire]) -> TrainsleuthError | None:
+        return self.errors.get(routes.ram_action(route))
+
+    def outcome(self, route: Route[Wire]) -> Permission:
+        needs = "quota" if route.service == "studio" else "pod" if "{PodId}" in route.path else "job"
+        permission = self.permission(routes.ram_action(route), needs)
+        if (error := self.error(route)) and error.kind in _ABOUT_THE_SAMPLE and "{JobId}" in route.path:
+            permission.outcome = "not_checked"
+        return permission
 
 
 async def check_setup(gate: Gate, target: ResolvedTarget, account: PaiAccount | None, now: datetime) -> Setup:
@@ -70,7 +55,7 @@ async def check_setup(gate: Gate, target: ResolvedTarget, account: PaiAccount | 
         return setup
     prober = _Prober(gate)
     listed = await prober.call(routes.LIST_JOBS, PageNumber=1, PageSize=1, **listing_arguments(target, now))
-    if (error := prober.errors[routes.LIST_JOBS]) and error.kind in _FATAL:
+    if (error := prober.error(routes.LIST_JOBS)) and error.kind in _FATAL:
         setup.problem = error.phrase
         return setup
     job_id = target.job_id if is_id(target.job_id) else listed.Jobs[0].JobId if listed and listed.Jobs else None
@@ -79,7 +64,7 @@ async def check_setup(gate: Gate, target: ResolvedTarget, account: PaiAccount | 
         prober.call(routes.LIST_QUOTAS, PageNumber=1, PageSize=1),
         _probe_job(prober, job_id, now),
     )
-    setup.permissions = [prober.permission(route) for route in routes.ROUTES]
+    setup.permissions = [prober.outcome(route) for route in routes.ROUTES]
     return setup
 
 
@@ -87,7 +72,7 @@ async def _probe_job(prober: _Prober, job_id: str | None, now: datetime) -> None
     if not job_id:
         return
     job = await prober.call(routes.GET_JOB, JobId=job_id, NeedDetail="true") or JobItem()
-    if (error := prober.errors[routes.GET_JOB]) and error.kind == "job_not_found":
+    if (error := prober.error(routes.GET_JOB)) and error.kind == "job_not_found":
         return
     recent = {"JobId": job_id, "StartTime": stamp(now - timedelta(minutes=5)), "EndTime": stamp(now)}
     calls: list[Awaitable[object]] = [

@@ -13,6 +13,7 @@ from trainsleuth.model.usage import UsageQuery, Workloads
 from trainsleuth.platforms.base import Platform
 from trainsleuth.platforms.choosing import choose_job
 from trainsleuth.platforms.gate import Gate, malformed
+from trainsleuth.platforms.moments import moment, stamp
 from trainsleuth.platforms.pai import permissions, routes
 from trainsleuth.platforms.pai.account import PaiAccount
 from trainsleuth.platforms.pai.events import read_events
@@ -24,7 +25,7 @@ from trainsleuth.platforms.pai.scheduler import PASSED
 from trainsleuth.platforms.pai.searching import search_jobs
 from trainsleuth.platforms.pai.tail import Stream, Window
 from trainsleuth.platforms.pai.usage import read_workloads
-from trainsleuth.platforms.pai.values import is_id, moment, stamp
+from trainsleuth.platforms.pai.values import is_id
 from trainsleuth.platforms.pai.windows import MARGIN, lifetime, narrowed
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import echo

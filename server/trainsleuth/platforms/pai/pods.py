@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from trainsleuth.model.job import Pod, PodPhase
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem, PodIncarnation, PodItem, ReasonDocument
-from trainsleuth.platforms.pai.values import moment
 
 _PHASES: dict[str, PodPhase] = {
     "Pending": "pending",

@@ -7,9 +7,9 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem
 from trainsleuth.platforms.pai.lifecycle import WAITING, earliest, finished_at
-from trainsleuth.platforms.pai.values import moment
 
 _TAKEN = re.compile(r"(?i)preempt(?!ible|able)|evict|reclaim|spot.{0,20}(?:interrupt|releas)|抢占(?!式)|驱逐|回收")
 # The kubelet evicts a pod for using too much of its node, which no other job caused.

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-import webencodings
 from pydantic import Field, ValidationError
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms import bounded
 from trainsleuth.platforms.wire import LenientWire, Wire, echo
 
 CONFIG_FILE = "~/.aliyun/config.json"
@@ -58,7 +58,8 @@ def _read_config() -> _Config:
     if os.environ.get("ALIBABA_CLOUD_CLI_PROFILE_DISABLED", "").lower() == "true":
         return _Config()
     try:
-        return _Config.model_validate_json(webencodings.decode(Path(CONFIG_FILE).expanduser().read_bytes(), "utf-8")[0])
+        with Path(CONFIG_FILE).expanduser().open("rb") as file:
+            return _Config.model_validate_json(bounded.read_text(file, CONFIG_FILE, bounded.SETTINGS_BYTES))
     except (FileNotFoundError, RuntimeError):  # RuntimeError: the user has no home folder.
         return _Config()
     except (OSError, ValidationError):

@@ -1,7 +1,6 @@
 """Collects what PaiStudio knows about a job's quota."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.job import Job, Resources
 from trainsleuth.model.queue import Holder, Node, QueueFacts, QueuePlace, Quota, SchedulerView
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.gate import Gate, malformed
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.paging import Listing, read_pages
@@ -24,30 +24,23 @@ async def read_queue_facts(gate: Gate, job: Job) -> QueueFacts:
     """The published calls are made even when the diagnosis answers: it says nothing of the queue or the holders."""
     if not job.has_quota:
         return QueueFacts()
-    gaps: dict[str, Gap] = {}
-
-    async def attempt(route: Route[Wire], reading: Awaitable[T]) -> T | None:
-        try:
-            return await reading
-        except TrainsleuthError as error:
-            gaps[route.action] = error.as_gap(route.action)
-            return None
-
+    gaps: list[Gap] = []
+    refused: list[Gap] = []
     scheduler, quota, place, holders, nodes = await asyncio.gather(
-        attempt(routes.DIAGNOSIS, _scheduler(gate, job)),
-        attempt(routes.GET_QUOTA, _quota(gate, job)),
-        attempt(routes.WORKLOADS, _place(gate, job)),
-        attempt(routes.USER_USAGES, _holders(gate, job)),
-        attempt(routes.NODES, _nodes(gate, job)),
+        or_gap(_scheduler(gate, job), routes.DIAGNOSIS.action, refused),
+        or_gap(_quota(gate, job), routes.GET_QUOTA.action, gaps),
+        or_gap(_place(gate, job), routes.WORKLOADS.action, gaps),
+        or_gap(_holders(gate, job), routes.USER_USAGES.action, gaps),
+        or_gap(_nodes(gate, job), routes.NODES.action, gaps),
     )
     return QueueFacts(
         scheduler=scheduler,
-        scheduler_gap=gaps.pop(routes.DIAGNOSIS.action, None),
+        scheduler_gap=next(iter(refused), None),
         quota=quota,
         place=place,
         holders=holders,
         nodes=nodes,
-        gaps=[gaps[action] for action in sorted(gaps)],
+        gaps=sorted(gaps, key=lambda gap: gap.source),
     )
 
 

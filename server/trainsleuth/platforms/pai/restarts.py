@@ -3,8 +3,8 @@
 import re
 
 from trainsleuth.model.job import Restart, Restarts
+from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem, RestartError, RestartItem
-from trainsleuth.platforms.pai.values import moment
 
 _DEFAULT_BUDGET = 3
 

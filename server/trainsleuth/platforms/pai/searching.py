@@ -8,6 +8,7 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import JobFilter, JobList
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.moments import moment, stamp
 from trainsleuth.platforms.pai import routes
 from trainsleuth.platforms.pai.dlc_wire import JobItem
 from trainsleuth.platforms.pai.instances import read_instances
@@ -15,7 +16,6 @@ from trainsleuth.platforms.pai.jobs import translate_job
 from trainsleuth.platforms.pai.lifecycle import PHASES, PLACED, first_in
 from trainsleuth.platforms.pai.listing import JobListings
 from trainsleuth.platforms.pai.paging import MAX_PAGES, PAGE_SIZE
-from trainsleuth.platforms.pai.values import moment, stamp
 from trainsleuth.platforms.pai.windows import listing_arguments
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.wire import echo

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai.dlc_wire import EventLines, LogLines
-from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.wire import Route
 
 SEARCH_REQUESTS = 20

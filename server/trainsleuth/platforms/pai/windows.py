@@ -6,8 +6,8 @@ They come from the job and the call's clock alone, so that a replay asks exactly
 from datetime import UTC, datetime, timedelta
 
 from trainsleuth.model.job import Job, Period, Pod
+from trainsleuth.platforms.moments import stamp
 from trainsleuth.platforms.pai.tail import Window
-from trainsleuth.platforms.pai.values import stamp
 from trainsleuth.platforms.recording import ResolvedTarget
 
 # Pods outlive their job by seconds, and the caller's clock is not the platform's.

@@ -1,10 +1,10 @@
 """What objects of every kind have."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from trainsleuth.platforms.moments import Time as Time
 from trainsleuth.platforms.wire import LenientWire
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -28,17 +28,10 @@ USER_MARKS = (
 _KEPT_ANNOTATIONS = {DEFAULT_CONTAINER, POD_GROUP, COMPLETION_INDEX, INDEX_FAILURES, TASK_INDEX, TASK, *USER_MARKS}
 
 
-def _real_time(time: datetime) -> datetime:
-    if not 2000 < time.year < 9000:
-        raise ValueError("a container that never started is dated 1970")
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-
-
 def _kept_annotations(annotations: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in annotations.items() if name in _KEPT_ANNOTATIONS}
 
 
-Time = Annotated[datetime, AfterValidator(_real_time)] | None
 Quantities = dict[str, str]
 
 

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from pydantic import AliasChoices, Field
 
-from trainsleuth.platforms.kubernetes.objects.common import Reference, Time
+from trainsleuth.platforms.kubernetes.objects.common import Reference
+from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire
 
 

@@ -2,8 +2,9 @@
 
 from pydantic import AliasChoices, Field
 
-from trainsleuth.platforms.kubernetes.objects.common import Marks, Object, Status, Time
+from trainsleuth.platforms.kubernetes.objects.common import Marks, Object, Status
 from trainsleuth.platforms.kubernetes.objects.pods import PodSpec
+from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire
 
 

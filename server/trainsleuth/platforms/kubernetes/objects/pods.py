@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from trainsleuth.platforms.kubernetes.objects.common import Object, Ownership, Quantities, Reference, Status, Time
+from trainsleuth.platforms.kubernetes.objects.common import Object, Ownership, Quantities, Reference, Status
+from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire
 
 
