@@ -30,6 +30,7 @@ class Matcher:
         self._search = LineSearch(anchor for anchor, _ in self._entries)
         # Thousands of ranks print the same few lines.
         self._remembered_match = lru_cache(maxsize=2048)(self._match)
+        self._place = cache(lambda index: (*self._precedence(self._entries[index]), index))
 
     @property
     def fault_anchors(self) -> list[str]:
@@ -41,8 +42,8 @@ class Matcher:
         return (self._remembered_match if len(text) < 2000 else self._match)(text, frames)
 
     def _match(self, text: str, frames: str) -> Match | None:
-        candidates = [self._entries[index] for index in sorted(self._search.find(text))]
-        for anchor, signature in sorted(candidates, key=self._precedence):
+        for index in sorted(self._search.find(text), key=self._place):
+            anchor, signature = self._entries[index]
             if (groups := signature.confirm(text, frames)) is not None:
                 return Match(signature, groups, anchor)
         return None

@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Literal
 
 from trainsleuth.catalog.cause import load_causes
@@ -87,7 +86,7 @@ def finding_of(chain: Chain) -> Finding | None:
         stamped=telling.line.stamp is not None,
         generic=signature.generic if signature else False,
         context=(*map(quote, filter(None, (frame_line, telling.assertion))), *dict.fromkeys(others)),
-        location=f"{PurePosixPath(frame['path']).name}:{frame['line']}" if frame else None,
+        location=f"{frame['path'].rpartition('/')[2]}:{frame['line']}" if frame else None,
         blamed_rank=match.number("culprit") if match else None,
         node=match.groups.get("node") if match else None,
     )

@@ -40,9 +40,7 @@ _SIGNAL_WORDS = {
     "Terminated": 15,
 }
 
-_STARTED = re.compile(r"Setting OMP_NUM_THREADS environment variable for each process|WORLD INFO DICT")
-_RESTARTED = re.compile(r"[Rr]estarting worker group|will restart worker group")
-_GLOBAL_RANKS = re.compile(r"\bglobal_ranks=\[(\d{1,7})")
+_GLOBAL_RANKS = re.compile(r"global_ranks=\[(\d{1,7})")
 _CLOSING = re.compile(r"Sending process (\d+) closing signal SIG(\w+)")
 _FAILED = re.compile(r"failed \(exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<local>\d{1,4}) \(pid: (?P<pid>\d+)\)")
 _TABLE_HOST = re.compile(r"\s*host\s+: (\S+)\s*$")
@@ -113,10 +111,10 @@ class LauncherReader:
             self._closed_pids.clear()
 
     def _read_start(self, body: str) -> News | None:
-        if _STARTED.search(body):
+        if "Setting OMP_NUM_THREADS environment variable for each process" in body or "WORLD INFO DICT" in body:
             self.spawns_ranks = True
             return "started"
-        if _RESTARTED.search(body):
+        if "estarting worker group" in body or "will restart worker group" in body:
             return "restarted"
         if ranks := _GLOBAL_RANKS.search(body):
             self.note_offset(int(ranks[1]))

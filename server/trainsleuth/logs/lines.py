@@ -46,6 +46,8 @@ _ACTOR_RANK = re.compile(r"\brank=(\d{1,7})")
 _ACTOR_HOST = re.compile(r"\bip=([\w.:]+)")
 _STATED_RANK = re.compile(r"\[(?:PG (?:ID )?0\b[^\]]{0,60} )?(?:global[_ ])?rank[ :=_]{0,2}(\d{1,7})(?:/\d+)?\]", re.I)
 
+ZEROS = bytes.maketrans(b"123456789", b"000000000")
+
 _JSON_MESSAGES = ("log", "message", "msg", "content", "textPayload", "MESSAGE")
 _JSON_DETAILS = ("error", "err", "reason", "exception", "exc_info", "stack_trace")
 _JSON_TIMES = ("time", "timestamp", "@timestamp", "ts", "asctime")
@@ -87,6 +89,11 @@ class Line:
             return self.speaker.rank
         found = _STATED_RANK.search(self.message, 0, 200)
         return int(found[1]) if found else None
+
+
+def zeroed(text: str) -> bytes:
+    """The same for lines that differ only in their digits, with every character in its place."""
+    return text.encode(errors="replace").translate(ZEROS)
 
 
 def parse_stamp(stamp: str | None) -> datetime | None:

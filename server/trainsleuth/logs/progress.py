@@ -2,10 +2,12 @@
 
 import math
 import re
+from functools import lru_cache
+from typing import NamedTuple
 
 from trainsleuth.catalog.literals import LineSearch
 from trainsleuth.logs.digest import Sample
-from trainsleuth.logs.lines import HEAD_CHARS, Line
+from trainsleuth.logs.lines import HEAD_CHARS, Line, zeroed
 
 # So that the first NaN is found even in the part of a large log that is only sampled.
 ANCHORS = tuple(
@@ -37,7 +39,7 @@ _NAMED_LOSS = re.compile(
 # YOLO prints its losses as bare columns before the bar.
 _NAN_COLUMNS = re.compile(r" nan +nan ")
 _BAD_GRADIENTS = re.compile(rf"grad[_ ]norm{_IS}(?:nan|inf)\b")
-_NAN_ITERATIONS = re.compile(r"number of nan iterations:\s*[1-9]")
+_NAN_ITERATIONS = re.compile(r"number of nan iterations:\s*(?P<value>\d{1,12})")
 _MEGATRON_TIME = re.compile(rf"elapsed time per iteration \((?P<unit>m?s)\): (?P<value>{_NUMBER})")
 _TIMING = re.compile(
     rf"(?<![a-z_/])(?P<name>[a-z_/]{{0,30}}time[a-z_/]{{0,30}}|[a-z_]{{1,30}}_m?s|data|fwd|bwd|forward|backward|compute|comm|wait|dt)"
@@ -58,49 +60,64 @@ _OTHER_WORK = re.compile(
     r"(?<![a-z])(?:(?:load|download|fetch|resolv|generat|tokeniz|process|extract|convert|captur|sav|evaluat|validat|test"
     r"|predict)ing|map|filter|eval|evaluation|valid|validation|val|test|sanity|processed)(?![a-z_.=-])"
 )
-_RANK = re.compile(r"(?<![a-z_-])(?<!local )(?:global_)?rank[ =:]{0,2}(\d{1,7})\b")
+# The word comes first, so that `re` can skip ahead to it.
+_RANK = re.compile(r"rank(?:(?<![a-z_-]rank)(?<!local rank)|(?<=global_rank))[ =:]{0,2}(\d{1,7})\b")
+
+
+class _Layout(NamedTuple):
+    """Where a progress line has its numbers. Lines that differ only in their digits share one."""
+
+    step: slice | None
+    total: slice | None
+    loss: slice | None
+    rate: slice | None
+    rate_unit: str | None
+    # The name, the place and the units to a second of each part of the step.
+    timings: tuple[tuple[str, slice, int], ...]
+    step_time: tuple[slice, int] | None
+    # A bar's speed, and whether that is in seconds a step and not steps a second.
+    bar_speed: tuple[slice, bool] | None
+    nan_iterations: slice | None
+    is_bar: bool
+    # It is a step even without a time or a total.
+    is_evident: bool
+    has_nan_columns: bool
+    has_bad_gradients: bool
 
 
 def parse_progress(line: Line) -> Sample | None:
     """None for anything but a training step: other work has progress bars too."""
     # A line with many metrics gives its total loss last.
     text = (line.body if len(line.message) <= HEAD_CHARS else f"{line.body} {line.message[-300:]}").lower()
-    if not _WORTH_A_LOOK.occurs_in(text):
+    layout = _layout(zeroed(text)) if _WORTH_A_LOOK.occurs_in(text) else None
+    if layout is None:
         return None
-    bar = _BAR.search(text) if "<" in text else None
-    counter = bar or _EPOCH_STEP.search(text) or _STEP.search(text)
-    loss_match = _LOSS.search(text) or (
-        _NAMED_LOSS.search(text) if "loss" in text and (counter or "epoch" in text) else None
+    step = int(text[layout.step]) if layout.step else None
+    total = int(text[layout.total]) if layout.total else None
+    step_seconds = _step_seconds(text, layout)
+    if not (layout.is_evident or step_seconds or total):
+        return None
+    loss = float(text[layout.loss]) if layout.loss else None
+    is_finite = loss is None or math.isfinite(loss)
+    diverged = (
+        # Lightning's bar shows NaN until the first step ends.
+        (not is_finite and not (layout.is_bar and step == 0))
+        or layout.has_nan_columns
+        # The Hugging Face trainer logs a NaN loss as zero.
+        or (layout.has_bad_gradients and loss == 0)
+        or bool(layout.nan_iterations and int(text[layout.nan_iterations]))
     )
-    subject = counter or (
-        loss_match if loss_match and ("epoch" in text or not loss_match["value"].isdecimal()) else None
-    )
-    if subject is None or _OTHER_WORK.search(text, 0, subject.start()) or (bar and not _counts_steps(bar)):
-        return None
-    timings = () if "elapsed time per iteration" in text else _timings(text)
-    rate = next(filter(None, (each.search(text) for each in _RATES)), None) if _RATE_WORDS.occurs_in(text) else None
-    step_seconds = _step_seconds(text, bar, timings)
-    step = int(counter["step"]) if counter else None
-    total = int(counter["total"]) if counter and counter["total"] else None
-    if not (loss_match or bar or rate or step_seconds or total or "lr=" in text or "skipped=" in text):
-        return None
-    loss = float(loss_match["value"]) if loss_match else None
-    # Lightning's bar shows NaN until the first step ends.
-    bad_loss = loss is not None and not math.isfinite(loss) and not (bar and step == 0)
-    bad_loss = bad_loss or bool(bar and _NAN_COLUMNS.search(text))
-    bad_gradients = bool(_BAD_GRADIENTS.search(text))
     return Sample(
         step=step,
         total=total,
-        loss=loss if loss is not None and math.isfinite(loss) else None,
+        loss=loss if is_finite else None,
         step_seconds=step_seconds,
-        rate=float(rate["value"]) if rate else None,
-        rate_unit=f"{rate['unit']}/s" if rate else None,
-        timings=timings,
-        # The Hugging Face trainer logs a NaN loss as zero.
-        diverged=bad_loss or (bad_gradients and loss == 0) or bool(_NAN_ITERATIONS.search(text)),
-        gradients_diverged=bad_gradients,
-        is_bar=bar is not None,
+        rate=float(text[layout.rate]) if layout.rate else None,
+        rate_unit=layout.rate_unit,
+        timings=tuple([(name, float(text[place]) / units) for name, place, units in layout.timings]),
+        diverged=diverged,
+        gradients_diverged=layout.has_bad_gradients,
+        is_bar=layout.is_bar,
         stamp=line.stamp,
     )
 
@@ -112,20 +129,51 @@ def progress_rank(line: Line) -> int | None:
     return int(found[1]) if found else None
 
 
+@lru_cache(maxsize=1024)
+def _layout(zeroed_text: bytes) -> _Layout | None:
+    text = zeroed_text.decode()
+    bar = _BAR.search(text) if "<" in text else None
+    counter = bar or _EPOCH_STEP.search(text) or _STEP.search(text)
+    loss = _LOSS.search(text) or (_NAMED_LOSS.search(text) if "loss" in text and (counter or "epoch" in text) else None)
+    subject = counter or (loss if loss and ("epoch" in text or not loss["value"].isdecimal()) else None)
+    if subject is None or _OTHER_WORK.search(text, 0, subject.start()) or (bar and not _counts_steps(bar)):
+        return None
+    parts = [] if "elapsed time per iteration" in text else list(_TIMING.finditer(text))[:8]
+    rate = next(filter(None, (each.search(text) for each in _RATES)), None) if _RATE_WORDS.occurs_in(text) else None
+    megatron = _MEGATRON_TIME.search(text)
+    step_time = megatron or next((part for part in parts if _STEP_TIME.fullmatch(part["name"])), None)
+    has_speed = bar and not megatron and re.fullmatch(r"\d+\.?\d*", bar["speed"] or "")
+    nan_iterations = _NAN_ITERATIONS.search(text)
+    return _Layout(
+        step=_place(counter, "step") if counter else None,
+        total=_place(counter, "total") if counter and counter["total"] else None,
+        loss=_place(loss) if loss else None,
+        rate=_place(rate) if rate else None,
+        rate_unit=f"{rate['unit']}/s" if rate else None,
+        timings=tuple((part["name"], _place(part), _units_to_a_second(part)) for part in parts),
+        step_time=(_place(step_time), _units_to_a_second(step_time)) if step_time else None,
+        bar_speed=(_place(bar, "speed"), bar["unit"].startswith("s/")) if bar and has_speed else None,
+        nan_iterations=_place(nan_iterations) if nan_iterations else None,
+        is_bar=bar is not None,
+        is_evident=bool(loss or bar or rate or "lr=" in text or "skipped=" in text),
+        has_nan_columns=bool(bar and _NAN_COLUMNS.search(text)),
+        has_bad_gradients=bool(_BAD_GRADIENTS.search(text)),
+    )
+
+
+def _place(found: re.Match[str], group: str = "value") -> slice:
+    return slice(*found.span(group))
+
+
 def _counts_steps(bar: re.Match[str]) -> bool:
     return any(part in _STEP_UNITS for part in bar["unit"].split("/"))
 
 
-def _timings(text: str) -> tuple[tuple[str, float], ...]:
-    return tuple(
-        (found["name"], float(found["value"]) / (1000 if found["unit"] == "ms" or found["name"].endswith("_ms") else 1))
-        for found in _TIMING.finditer(text)
-    )[:8]
+def _units_to_a_second(timing: re.Match[str]) -> int:
+    return 1000 if timing["unit"] == "ms" or timing.groupdict().get("name", "").endswith("_ms") else 1
 
 
-def _step_seconds(text: str, bar: re.Match[str] | None, timings: tuple[tuple[str, float], ...]) -> float | None:
-    if megatron := _MEGATRON_TIME.search(text):
-        return float(megatron["value"]) / (1000 if megatron["unit"] == "ms" else 1)
-    if bar and re.fullmatch(r"\d+\.?\d*", bar["speed"] or "") and (speed := float(bar["speed"])):
-        return speed if bar["unit"].startswith("s/") else 1 / speed
-    return next((seconds for name, seconds in timings if _STEP_TIME.fullmatch(name)), None)
+def _step_seconds(text: str, layout: _Layout) -> float | None:
+    if layout.bar_speed and (speed := float(text[layout.bar_speed[0]])):
+        return speed if layout.bar_speed[1] else 1 / speed
+    return float(text[layout.step_time[0]]) / layout.step_time[1] if layout.step_time else None

@@ -14,7 +14,7 @@ from trainsleuth.catalog.literals import BlockSearch, tuned_for
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.logs import collectives, launchers, milestones, progress, stacks, tracebacks
 from trainsleuth.logs.digest import Digest, Source
-from trainsleuth.logs.lines import LineParser
+from trainsleuth.logs.lines import ZEROS, LineParser
 from trainsleuth.logs.reader import LogReader, Outcome
 
 _WHOLE_BYTES = 384 * 1024
@@ -24,6 +24,7 @@ _SAMPLE_BYTES = 1024
 _SAMPLE_EVERY_BYTES = 8 * 1024 * 1024
 _LEAD_UP_BYTES = 4 * 1024
 _LEAD_UPS = 40
+_USUAL_LINE_BYTES = 1024
 _LINE_BYTES = 64 * 1024
 _EXCERPT_BYTES = 512
 # Lines read after a traceback's last, since other ranks' output is mixed into it.
@@ -34,7 +35,6 @@ _PODS_IN_ONE_LOG = 20_000
 
 _BREAK = re.compile(rb"[\r\n]")
 _INDENTED_LINES = re.compile(rb"\n?((?:  [^\n]{1,1000}\n){1,2000})")
-_ZEROED = bytes.maketrans(b"123456789", b"000000000")
 _WORD_WITH_A_DIGIT = re.compile(rb"(?<!\w)[A-Za-z_]*0\w*")
 
 
@@ -69,6 +69,15 @@ def _line_start(data: bytes, offset: int, floor: int) -> int:
     return max(start, data.rfind(b"\r", start, offset) + 1)
 
 
+def _line_end(data: bytes, offset: int) -> int:
+    # `find` is much faster than a pattern, but unbounded it would cross a long run of redrawn bars once for each.
+    newline = data.find(b"\n", offset, offset + _USUAL_LINE_BYTES)
+    if newline >= 0 and data.find(b"\r", offset, newline) < 0:
+        return newline
+    found = _BREAK.search(data, offset)
+    return found.start() if found else len(data)
+
+
 def _hit_lines(data: bytes, anchor_ends: list[int]) -> list[tuple[int, bytes]]:
     """The start and the kind of each line with an anchor."""
     lines = []
@@ -78,7 +87,7 @@ def _hit_lines(data: bytes, anchor_ends: list[int]) -> list[tuple[int, bytes]]:
             start = _line_start(data, hit - 1, end)
             found = _BREAK.search(data, hit)
             end = found.end() if found else len(data)
-            lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(_ZEROED))))
+            lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(ZEROS))))
     return lines
 
 
@@ -140,8 +149,7 @@ class _Scanner:
     def read(self, data: bytes, position: int, until: int) -> int:
         """Reads whole lines up to `until`, and on while a traceback lasts. Returns where it stopped."""
         while position < len(data) and (position < until or self._following):
-            found = _BREAK.search(data, position)
-            end = found.start() if found else len(data)
+            end = _line_end(data, position)
             if end > position:
                 self._following -= self._following > 0
                 raw = data[position:end]

@@ -4,25 +4,22 @@ Every rank can print every step, and those lines are most of the time and nearly
 The job's progress and trend come from its first and last pods, which are not thinned.
 """
 
-import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 
 from trainsleuth.catalog.matcher import Matcher
-from trainsleuth.logs.digest import Attempt, Collective, Digest, Sample, Series
+from trainsleuth.logs.digest import Attempt, Collective, Digest, Series
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
-from trainsleuth.logs.lines import HEAD_CHARS, LineParser
+from trainsleuth.logs.lines import HEAD_CHARS, LineParser, zeroed
 from trainsleuth.logs.progress import parse_progress
-
-_ZEROED = str.maketrans("123456789", "000000000")
 
 
 def without_older_steps(lines: Sequence[str], ranks: int, matcher: Matcher) -> list[str]:
     """Of each run of routine step lines, the first and the last few steps' worth. The rest are left blank."""
     kept = ranks * (STEPS_TO_SURVIVE + 1)
     thinned: list[str] = []
-    for is_step, group in groupby(lines, lambda line: _is_routine_step(line[:HEAD_CHARS].translate(_ZEROED), matcher)):
+    for is_step, group in groupby(lines, lambda line: _is_routine_step(zeroed(line[:HEAD_CHARS]), matcher)):
         run = list(group)
         if is_step and len(run) > kept:
             run[1:-kept] = [""] * (len(run) - kept - 1)
@@ -31,11 +28,12 @@ def without_older_steps(lines: Sequence[str], ranks: int, matcher: Matcher) -> l
 
 
 @lru_cache(maxsize=1024)
-def _is_routine_step(zeroed: str, matcher: Matcher) -> bool:
+def _is_routine_step(zeroed_line: bytes, matcher: Matcher) -> bool:
+    text = zeroed_line.decode()
     # Megatron's count of NaN iterations is in its digits, but only one rank prints it.
-    if len(zeroed) >= HEAD_CHARS or "\n" in zeroed or "nan" in zeroed.lower():
+    if len(text) >= HEAD_CHARS or "\n" in text or "nan" in text.lower():
         return False
-    parsed = list(LineParser().parse(1, zeroed))
+    parsed = list(LineParser().parse(1, text))
     sample = parse_progress(parsed[0]) if len(parsed) == 1 else None
     return bool(sample and not (sample.diverged or sample.gradients_diverged or matcher.match(parsed[0].message)))
 
@@ -61,16 +59,9 @@ def _last_steps(every_rank: list[Series]) -> list[Series]:
 
 def _last_timings(series: Series) -> Series:
     """Enough to tell a straggler."""
-    series.recent = [_with_shared_words(sample) for sample in series.recent[-STEPS_TO_SURVIVE:]]
+    series.recent = series.recent[-STEPS_TO_SURVIVE:]
     series.early = series.recent
     return series
-
-
-def _with_shared_words(sample: Sample) -> Sample:
-    return sample._replace(
-        rate_unit=sample.rate_unit and sys.intern(sample.rate_unit),
-        timings=tuple((sys.intern(name), seconds) for name, seconds in sample.timings),
-    )
 
 
 def _share_accounts(attempt: Attempt) -> None:
