@@ -60,7 +60,11 @@ class RLinf:
         try:
             # RLinf refuses the placeholders that its examples have for a robot's address. Preflight warns of them.
             addresses = (f"192.0.2.{number}" for number in range(1, 255))
-            text = re.sub(r"\b\w*ROBOT_IP\w*(?=\n)", lambda _: next(addresses), yaml.safe_dump({"cluster": cluster}, sort_keys=False))
+            text = re.sub(
+                r"\b\w*ROBOT_IP\w*(?=\n)",
+                lambda _: next(addresses),
+                yaml.safe_dump({"cluster": cluster}, sort_keys=False),
+            )
             config = OmegaConf.create(text)
             parsed = self.config.ClusterConfig.from_dict_cfg(config.cluster)
             nodes = [self._node(parsed, rank, count) for rank, count in enumerate(gpus)]

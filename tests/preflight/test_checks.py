@@ -107,7 +107,7 @@ FAILURES = [
     ("placement", "placement_range", {f"first/main/resources/limits/{GPUS}": "4"}, "placement: 0-7"),
     ("placement", "process_spans", {"places/rollout,env/placement": "4-11:0"}, "4-11:0"),
     ("cpu-memory-shm", "amount_invalid", {"second/main/resources/requests/memory": "64GB"}, "64GB"),
-    ("cpu-memory-shm", "request_and_limit", {f"second/main/resources/requests/{GPUS}": "4"}, "'4'"),
+    ("cpu-memory-shm", "request_and_limit", {"second/main/resources/limits/cpu": "4"}, "'16'"),
     ("devices", "too_little_free", {"second/main/resources/limits/rdma~hca": "1"}, "rdma/hca"),
     ("startup-check", "in_background", overriding("&"), "python"),
     ("network", "no_domain", in_cluster("rlark-west", 1, 2), "spec"),
@@ -292,14 +292,16 @@ def test_a_look_alike_raises_nothing(files, change):
 def test_without_its_input_a_check_is_never_passed(files):
     answer = files.change({"config": None, "nodes": None}).check()
 
-    assert {check["id"]: check["lacks"] for check in answer["checks"] if check["status"] == "not_checked"} == {
-        **dict.fromkeys(("config-valid", "placement", "launch-config", "persistent-output", "run-config"), ["config"]),
-        **dict.fromkeys(("node-match", "gpu-request", "selector-cluster", "devices", "head-node"), ["nodes"]),
-        **dict.fromkeys(("deployment-record", "node-fit"), ["nodes"]),
-        **dict.fromkeys(("image-pullable", "image-entrypoint"), ["registry"]),
-        "network": ["nodes", "config"],
-        "robot-safety": ["config", "nodes"],
-        "record-drift": ["launch_record"],
+    unchecked = {}
+    for check_id in answer.ids("not_checked"):
+        unchecked.setdefault(" ".join(answer.check(check_id)["lacks"]), []).append(check_id)
+    assert {lacks: " ".join(ids) for lacks, ids in unchecked.items()} == {
+        "config": "config-valid placement launch-config persistent-output run-config",
+        "nodes": "node-match gpu-request selector-cluster devices deployment-record head-node node-fit",
+        "registry": "image-pullable image-entrypoint",
+        "nodes config": "network",
+        "config nodes": "robot-safety",
+        "launch_record": "record-drift",
     }
 
 

@@ -23,7 +23,8 @@ GROUPS = {
     "model/optim/sgd.yaml": "name: sgd",
     "model/shared.yaml": "defaults:\n  - /env/sim@_here_\n  - /env: sim\n  - optim@_global_.opt: sgd",
     "env/sim.yaml": "steps: 10",
-    "env/real.yaml": "# A note.\n# @package robot.env\nsteps: 5",
+    "env/real.yaml": "\n# @package robot.env\nsteps: 5",
+    "env/noted.yaml": "# A note.\n# @package robot.env\nsteps: 5",
     "preset/fast.yaml": "# @package _global_\ndefaults:\n  - override /model: large\nspeed: 9",
 }
 CASES = [
@@ -53,6 +54,7 @@ CASES = [
     ("defaults: [base]", ["a.x=1,2"]),
     ("defaults: [base]", ["a.z=a b", "a.x=${a.y[0]}"]),
     ("defaults: [base]\nb: ${a}", ["b.x=9"]),
+    ("defaults: [base, env: noted]\nb: ${a}", ["+b.w=9"]),
     ("a: {b: 1, c: '${.b}', d: ['${..b}']}\ne: ${a.d}\nf: x${a.b}y${e.0}\ng: \\${a}\nk: b\nh: ${a.${k}}", []),
     ("a: 6\nb: ${subtract:${multiply:${a}, 2},${int_div:7,2}}\nc: ${not:${a}}", []),
     ("a: ${oc.env:GIVEN}\nb: ${oc.env:NO,5}\nc: ${oc.env:NO,null}\nd: ${oc.decode:${a}}\ne: ${oc.select:x,7}", []),

@@ -82,5 +82,3 @@ def no_record_links(case: Case) -> Outcomes:
             for index, line in enumerate(script.text.split("\n")):
                 if _RECORD_LINK.search(line):
                     yield warn("record_link", "link_exposed", script.line_at(index), task.name)
-
-

@@ -115,7 +115,9 @@ def _divisions(tree: Located, layout: Layout) -> Iterator[Finding]:
         if dividend <= 0 or product <= 0 or dividend % product:
             broken.add(key)
             values = {"formula": _written(rule.dividend), "value": dividend, "product": product}
-            terms = " × ".join(f"{_written(name)} {figure}" for name, figure in zip(rule.divisors, divisors, strict=True))
+            terms = " × ".join(
+                f"{_written(name)} {figure}" for name, figure in zip(rule.divisors, divisors, strict=True)
+            )
             yield fail("indivisible", "aborts_late", tree[key], terms=terms, **values)
 
 

@@ -126,12 +126,15 @@ def _merged(base: Located, over: Located) -> Located:
 
 
 def _overridden(tree: Located, at: Located, override: Override, findings: list[Finding]) -> Located:
-    steps, value = _followed(tree, re.findall(r"[^.\[\]]+", override.key_or_group)[:_DEEPEST_KEY]), override.value()
+    steps, value = re.findall(r"[^.\[\]]+", override.key_or_group)[:_DEEPEST_KEY], override.value()
     found, key = _trail(tree, steps), override.key_or_group
     exists = len(found) > len(steps)
-    if not exists and not (override.is_add() or override.is_force_add() or "${" in found[-1].text):
+    if not exists and not (override.is_add() or override.is_force_add()):
         siblings = get_close_matches(steps[len(found) - 1], list(found[-1].entries), 1)
         close = [".".join([*steps[: len(found) - 1], each, *steps[len(found) :]]) for each in siblings]
+        if target := re.fullmatch(r"\$\{(\w[\w.]*)\}", found[-1].text):
+            # Hydra does not look below `a: ${b}`.
+            close = [".".join([target[1], *steps[len(found) - 1 :]])]
         findings.append(fail("override_key", "aborts", at, key=key, close=close))
         if override.is_delete():
             return tree
@@ -149,16 +152,6 @@ def _trail(tree: Located, steps: Sequence[str]) -> list[Located]:
             break
         trail.append(members[step])
     return trail
-
-
-def _followed(tree: Located, steps: list[str]) -> list[str]:
-    """A key below `a: ${b}` is changed in `b`."""
-    for _ in range(_DEEPEST_KEY):
-        trail = _trail(tree, steps[:-1])
-        if not (target := re.fullmatch(r"\$\{(\w[\w.]*)\}", trail[-1].text)):
-            break
-        steps = [*target[1].split("."), *steps[len(trail) - 1 :]][:_DEEPEST_KEY]
-    return steps
 
 
 def _updated(node: Located, steps: Sequence[str], value: Located | None) -> Located:

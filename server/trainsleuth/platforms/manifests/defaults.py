@@ -16,7 +16,8 @@ from trainsleuth.platforms.manifests.sources import SourceText, read_file
 _MOST_FILES = 200
 _DEEPEST = 20
 _MOST_VALUES = 200_000
-_HEADER = re.compile(r"(?:[ \t\r]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+(\S+)")
+# An ordinary comment above it ends the header.
+_HEADER = re.compile(r"\s*+#[ \t]*@package[ \t]+(\S+)")
 
 Package = tuple[str, ...]
 

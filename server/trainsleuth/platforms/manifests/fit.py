@@ -35,7 +35,9 @@ async def read_fit(cluster: Cluster, submission: Submission, namespace: str, gap
     if not submission.has_templates or at["metadata.labels"].texts.get(_KUEUE_LABEL):
         # A runtime or a Kueue flavor adds tolerations that the manifest does not show.
         sets = [each._replace(spec=_tolerating(each.spec, [Taint(operator="Exists")])) for each in sets]
-    return ClusterFit(await _node_fit(cluster, [_as_admitted(each) for each in sets], nodes, noted), rooms, has_all_quotas)
+    return ClusterFit(
+        await _node_fit(cluster, [_as_admitted(each) for each in sets], nodes, noted), rooms, has_all_quotas
+    )
 
 
 def _tolerating(spec: PodSpec, more: list[Taint]) -> PodSpec:
