@@ -1,9 +1,10 @@
 """Measures `trainsleuth usage` on thousands of jobs, against the stand-ins on loopback.
 
-Usage: python -m benchmarks.usage_scale [--sizes 2000 20000] [--platforms pai siflow]
+Usage: python -m benchmarks.usage_scale [--sizes 2000 20000] [--platforms pai kubernetes siflow]
 
 The command runs as a process of its own, so its CPU time is all that it adds to the API's time: starting up, parsing,
 redaction, analysis and output. A twentieth of the jobs run, and half of the others were idle tasks.
+On Kubernetes each job has one pod and none is idle. `make test` installs the control plane that makes their model.
 """
 
 import argparse
@@ -14,10 +15,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+from benchmarks import kubernetes_copies
 from tests.support import pai, siflow
 
 COMMAND = [Path(sys.executable).with_name("trainsleuth"), "usage"]
@@ -72,7 +76,19 @@ def fill_siflow(stand_in: siflow.StandIn, size: int) -> None:
         stand_in.add(siflow.make_task(status, number, name=f"run-{number}", **times, **fields))
 
 
-PLATFORMS = {"pai": (QuickPai, fill_pai), "siflow": (siflow.StandIn, fill_siflow)}
+@contextmanager
+def filled(make, fill, size: int):
+    with make() as stand_in:
+        stand_in.now = datetime.now(UTC)
+        fill(stand_in, size)
+        yield stand_in.env(), stand_in.requests
+
+
+PLATFORMS = {
+    "pai": partial(filled, QuickPai, fill_pai),
+    "kubernetes": lambda size: kubernetes_copies.serving([runs for _, _, runs, *_ in jobs(size, datetime.now(UTC))]),
+    "siflow": partial(filled, siflow.StandIn, fill_siflow),
+}
 
 
 def measure(arguments: list[str], environment: dict[str, str]) -> tuple[str, float, float]:
@@ -95,15 +111,12 @@ def main() -> None:
     print("| Platform | Jobs | Read | Requests | Report: CPU s | MB | Characters | JSON and HTML: CPU s | MB | Load |")
     print("|---|---|---|---|---|---|---|---|---|---|")
     for platform in options.platforms:
-        make, fill = PLATFORMS[platform]
         for size in options.sizes:
-            with make() as stand_in, tempfile.TemporaryDirectory() as folder:
-                stand_in.now = datetime.now(UTC)
-                fill(stand_in, size)
-                report, seconds, megabytes = measure(["--platform", platform], stand_in.env())
-                brief = f"{len(stand_in.requests)} | {seconds:.2f} | {megabytes:.0f} | {len(report)}"
+            with PLATFORMS[platform](size) as (environment, requests), tempfile.TemporaryDirectory() as folder:
+                report, seconds, megabytes = measure(["--platform", platform], environment)
+                brief = f"{len(requests)} | {seconds:.2f} | {megabytes:.0f} | {len(report)}"
                 everything = ["--platform", platform, "--json", "--html", f"{folder}/usage.html"]
-                data, seconds, megabytes = measure(everything, stand_in.env())
+                data, seconds, megabytes = measure(everything, environment)
             row = f"{json.loads(data)['listed']} | {brief} | {seconds:.2f} | {megabytes:.0f} | {os.getloadavg()[0]:.1f}"
             print(f"| {platform} | {size} | {row} |", flush=True)
 
