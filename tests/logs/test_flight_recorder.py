@@ -135,6 +135,11 @@ UNUSABLE = {
     "another pickle": (pickle.dumps([1, 2]), "foreign_dump"),
     "other entries": (pickle.dumps({"version": "1", "entries": [3]}), "damaged_dump"),
     "a memo of 32 GB": (b"\x80\x02X\x07\x00\x00\x00entriesr\xff\xff\xff\x7f.", "damaged_dump"),
+    "a byte for each of 13 million dicts": (b"\x80\x02X\x07\x00\x00\x00entries" + b"}" * 13_000_000, "dump_too_dense"),
+    "tuples without end": (b"\x80\x02X\x07\x00\x00\x00entries" + b"\x85" * 300_000 + b".", "dump_too_dense"),
+    "one entry over and over": (flight([call(1)] * 300_000), "dump_too_dense"),
+    "JSON of empty lists": ('{"version": "2", "pg_config": {}, "entries": [' + "[]," * 3_000_000, "dump_too_dense"),
+    "keys that share a hash": (flight([{(2**61 - 1) * n: 0 for n in range(99)}]), "damaged_dump"),
     "a key nested without end": (
         b"\x80\x02}X\x07\x00\x00\x00entriesq\x00" + b"h\x00\x86q\x00" * 99 + b"Ns.",
         "damaged_dump",
@@ -150,6 +155,28 @@ def test_a_rank_whose_dump_is_unusable_is_not_said_to_have_written_none(diagnose
     assert NAME.format(3) in verdict["report"]
 
 
+def test_one_long_name_that_every_frame_refers_to_is_not_copied_for_each():
+    name = "f" * 10**6
+    frames = [{"name": name, "filename": name, "line": line} for line in range(200)]
+
+    [group] = digest_dump(Source("trace_1"), flight([call(1, done=False) | {"frames": frames}])).flight.groups
+
+    assert {len(frame.function + frame.path) for frame in group.calls[0].frames} == {400}
+
+
+def test_a_dump_of_twenty_thousand_deep_calls_is_within_the_limits():
+    frames = call(1)["frames"] * 20
+    entries = [call(number, done=number < 20_000) | {"frames": list(frames)} for number in range(1, 20_001)]
+
+    assert digest_dump(Source("trace_1"), flight(entries)).flight.groups[0].last_sequence == 20_000
+
+
+def test_json_in_a_fence_takes_its_rank_from_a_label():
+    text = f"RANK=2\n```json\n{json.dumps(pickle.loads(flight(WAITS)))}\n```"
+
+    assert diagnose_logs(text=text, matcher=bundled_matcher()).stacks.collectives[0].entered == "2"
+
+
 def test_a_dump_past_the_size_limit_is_refused(diagnose_files, monkeypatch):
     monkeypatch.setattr(dumps, "DUMP_MIB", 1)
 
@@ -163,7 +190,10 @@ def test_a_pasted_dump_is_told_that_its_rank_is_missing():
 
 
 PLAIN = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.just("x" * 300),
+    st.sampled_from([None, True, False, "x" * 300])
+    | st.integers(-(2**63), 2**63 - 1)
+    | st.floats(allow_nan=False)
+    | st.text(),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=4), inner, max_size=4),
 )
 

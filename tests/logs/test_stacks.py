@@ -127,8 +127,9 @@ def test_a_pod_all_of_whose_ranks_are_elsewhere_is_named(diagnose_files):
 
 
 @pytest.mark.parametrize("label", ["RANK={}", "==> dumps/rank{}.txt <==", "=== rank {} (pid 7) ===", "# Rank {}:"])
-def test_pasted_dumps_take_their_ranks_from_the_line_above(label):
-    text = "".join(f"{label.format(rank)}\n{py_spy(stack)}\n" for rank, stack in enumerate(ONE_LOADS))
+@pytest.mark.parametrize("dump", [py_spy, py_spy_json])
+def test_pasted_dumps_take_their_ranks_from_the_line_above(label, dump):
+    text = "".join(f"{label.format(rank)}\n{dump(stack)}\n" for rank, stack in enumerate(ONE_LOADS))
 
     assert diagnose_logs(text=text, matcher=bundled_matcher()).culprit.rank == 2
 
@@ -256,6 +257,19 @@ def test_a_frame_is_quoted_as_data_and_redacted(diagnose_files):
 
     assert verdict["rank"] == 2
     assert secret not in str(verdict)
+
+
+@pytest.mark.parametrize("ranks", [ONE_LOADS, [LOADING]])
+def test_locals_and_command_lines_are_neither_evidence_nor_shown(diagnose_files, ranks):
+    variables = f'        Locals:\n            word: "zebra"\n            last_error: "{OOM} zebra"\n'
+    dumps = [
+        dump.replace("-u train.py", "-u train.py --login zebra").replace(":90)\n", f":90)\n{variables}")
+        for dump in spied(ranks)
+    ]
+
+    verdict = diagnose_files(dumps)
+
+    assert (verdict["stacks"]["processes"], "zebra" in str(verdict)) == (len(ranks), False)
 
 
 def test_thousands_of_places_keep_within_the_size_limit(diagnose_files):

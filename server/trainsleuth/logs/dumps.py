@@ -10,6 +10,12 @@ from trainsleuth.logs.lines import Speaker
 Tool = Literal["py-spy", "faulthandler"]
 # Who printed it, and its process id or else its main thread's.
 StackKey = tuple[Speaker, int | None]
+# What stands around dumps in JSON: the labels of a shell loop or of `tail`, and the fence of a pasted one.
+AROUND_JSON = r"(?:\s|(?:```|\#|//|==|(?i:rank))[^\n]{0,200}+(?:\n|\Z))*+"
+
+
+class TooManyValuesError(ValueError):
+    """Loading it would take far more memory than any dump of its size does."""
 
 
 @dataclass(slots=True)

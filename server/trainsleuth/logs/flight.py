@@ -3,17 +3,20 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, InstanceOf
 
-from trainsleuth.logs.dumps import Call, FlightRecord, GroupRecord
+from trainsleuth.logs.dumps import Call, FlightRecord, GroupRecord, TooManyValuesError
 from trainsleuth.logs.frames import Frame, make_frame
 
 _KEPT_CALLS = 8
 _KEPT_GROUPS = 256
 _KEPT_FRAMES = 200
+_KEPT_CHARS = 200
+_MOST_ENTRIES = 200_000
+_MOST_RANKS_LISTED = 1_000_000
 _TENSORS = 4
 _RANK = re.compile(r"\d{1,7}")
 _OPERATION = re.compile(r"(?:(?P<backend>\w+):)?(?P<name>\w*)(?: \d+(?:->|<-)(?P<peer>\d{1,7}))?")
@@ -21,6 +24,8 @@ _OPERATION = re.compile(r"(?:(?P<backend>\w+):)?(?P<name>\w*)(?: \d+(?:->|<-)(?P
 _EVEN = re.compile(r"all_?reduce$|broadcast$|reduce$|_base$|_tensor$")
 
 _Name = Annotated[str, Field(max_length=1000)]
+# A pickle can refer to one long value from everywhere, so none is copied or searched whole.
+_List = InstanceOf[list[Any]]
 
 
 class _Frame(BaseModel):
@@ -36,9 +41,9 @@ class _Entry(BaseModel):
     seq_id: Annotated[int, Field(ge=0, lt=2**63)] = 0
     state: str = ""
     retired: bool = False
-    input_sizes: list[Any] = []
-    input_dtypes: list[Any] = []
-    frames: list[Any] = []
+    input_sizes: _List = []
+    input_dtypes: _List = []
+    frames: _List = []
 
 
 class _Group(BaseModel):
@@ -52,9 +57,9 @@ class _Status(BaseModel):
 
 class _Dump(BaseModel):
     version: str | float
-    pg_config: dict[str, _Group] = {}
-    pg_status: dict[str, _Status] = {}
-    entries: list[Any] = []
+    pg_config: InstanceOf[dict[Any, Any]] = {}
+    pg_status: InstanceOf[dict[Any, Any]] = {}
+    entries: _List = []
 
 
 class _Shapes(BaseModel):
@@ -65,20 +70,24 @@ class _Shapes(BaseModel):
 def read_flight_record(document: object) -> FlightRecord:
     """Raises `ValueError` if it does not have the form of a dump."""
     dump = _Dump.model_validate(document)
+    configs = {name: _Group.model_validate(each) for name, each in islice(dump.pg_config.items(), _KEPT_GROUPS)}
+    # A rank and its separator take up to 8 characters.
+    if len(dump.entries) > _MOST_ENTRIES or sum(len(each.ranks) for each in configs.values()) > 8 * _MOST_RANKS_LISTED:
+        raise TooManyValuesError
     by_group: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for entry in dump.entries:
         match entry:
             case {"process_group": [str(name), str(description)]}:
-                by_group[name, description].append(entry)
+                by_group[name[:_KEPT_CHARS], description[:_KEPT_CHARS]].append(entry)
             case _:
                 raise ValueError("an entry names no process group")
-    configs = dict(list(dump.pg_config.items())[:_KEPT_GROUPS])
     groups = [
-        _group(name[:200], description[:200], _members(configs.get(name, _Group()).ranks), entries)
+        _group(name, description, _members(configs.get(name, _Group()).ranks), entries)
         for (name, description), entries in list(by_group.items())[-_KEPT_GROUPS:]
     ]
     known_ranks = [_members(config.ranks) for config in configs.values()]
-    return FlightRecord(groups, known_ranks, dump.pg_status.get("0", _Status()).last_enqueued_collective)
+    status = _Status.model_validate(dump.pg_status.get("0", {}))
+    return FlightRecord(groups, known_ranks, status.last_enqueued_collective)
 
 
 @lru_cache(maxsize=4096)
@@ -130,4 +139,4 @@ def _tensors(entry: _Entry) -> str:
 
 def _frame(dumped: object) -> Frame:
     frame = _Frame.model_validate(dumped)
-    return make_frame(frame.name, frame.filename, frame.line)
+    return make_frame(frame.name[:_KEPT_CHARS], frame.filename[-_KEPT_CHARS:], frame.line)

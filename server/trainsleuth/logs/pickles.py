@@ -5,14 +5,23 @@ import pickle
 import re
 from typing import Any, NoReturn
 
-_SHORT = [re.escape(bytes([length])) + b"%s.{%d}" % (b"%s", length) for length in range(256)]
-# The opcodes of numbers, short strings, lists, dicts and the memo. A memo index sizes an array, so it is bounded.
+from trainsleuth.logs.dumps import TooManyValuesError
+
+
+def _counted(longest: int, padding: bytes = b"") -> bytes:
+    """A pattern for a length, and then so many bytes."""
+    return b"|".join(b"%s%s.{%d}" % (re.escape(bytes([length])), padding, length) for length in range(longest + 1))
+
+
+# A run of the opcodes of numbers, short strings, lists, dicts and the memo. A memo index sizes an array, and integers
+# of more than 8 bytes can be chosen to share a hash, so both are bounded.
 _PLAIN = re.compile(
     rb"(?:[hqK].|[(\]}aesuN)\x88\x89\x94]|[rj]..[\x00-\x7f]\x00|M..|J.{4}|G.{8}|\x80[\x02-\x05]"
-    rb"|X(?:%s)|[\x8c\x8a](?:%s))*+"
-    % tuple(b"|".join(each.replace(b"%s", padding) for each in _SHORT) for padding in (rb"\x00\x00\x00", b"")),
+    rb"|X(?:%s)|\x8c(?:%s)|\x8a(?:%s)){1,64}+" % (_counted(255, rb"\x00\x00\x00"), _counted(255), _counted(8)),
     re.DOTALL,
 )
+# One byte can make an object of 64. A recorded call with 100 frames takes about 5 runs.
+_MOST_RUNS = 200_000
 _TUPLES = (pickle.TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
 _CODE = (pickle.GLOBAL, pickle.STACK_GLOBAL, pickle.INST, pickle.OBJ, pickle.REDUCE, pickle.EXT1, pickle.BINPERSID)
 
@@ -39,10 +48,13 @@ def load_plain(data: bytes) -> object:
 
 def _screened(data: bytes) -> bytes:
     parts, position = [], 0
-    while plain := _PLAIN.match(data, position):
-        start = plain.end()
+    for _ in range(_MOST_RUNS):
+        if plain := _PLAIN.match(data, position):
+            parts.append(plain[0])
+            position = plain.end()
+            continue
+        start = position
         opcode, position = data[start : start + 1], start + 1
-        parts.append(plain[0])
         if opcode == pickle.STOP:
             return b"".join([*parts, opcode])
         if opcode == pickle.BINUNICODE:
@@ -55,4 +67,4 @@ def _screened(data: bytes) -> bytes:
             parts.append(opcode + pickle.BINPERSID)
         else:
             raise HoldsCodeError if opcode in _CODE else ValueError("not a whole pickle")
-    raise ValueError("not a whole pickle")
+    raise TooManyValuesError

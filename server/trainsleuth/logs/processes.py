@@ -8,7 +8,7 @@ from trainsleuth.logs.dumps import Stack, StackKey, Tool
 from trainsleuth.logs.frames import Frame, is_a_rank, outermost
 from trainsleuth.logs.lines import Speaker
 
-_KEPT_STACKS = 50_000
+KEPT_STACKS = 50_000
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class Process:
 
     def keep(self, *, torn: bool = False) -> None:
         """Adds its stack to the others, unless it is no rank's."""
-        if self.crashed or len(self.stacks) >= _KEPT_STACKS:
+        if self.crashed or len(self.stacks) >= KEPT_STACKS:
             return
         main = None if torn else _training_thread(self.threads)
         if main is None:

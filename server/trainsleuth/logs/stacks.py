@@ -28,7 +28,9 @@ _HEADER = re.compile(
 )
 _FRAMES: dict[Tool, re.Pattern[str]] = {
     "py-spy": re.compile(r"(?P<function>\S(?:.*\S)?) \((?P<path>[^()]+?)(?::(?P<line>\d{1,9}))?\)"),
-    "faulthandler": re.compile(r'File "(?P<path>[^"]+)", line (?:(?P<line>\d{1,9})|\?+) in (?P<function>[\w<>?\\]+)'),
+    "faulthandler": re.compile(
+        r'File "(?P<path>[^"]+)", line (?:(?P<line>\d{1,9})|\?+) in (?P<function>[\w?\\]+|<[\w ]+>)'
+    ),
 }
 _FILLER = re.compile(r"-*$|Garbage-collecting$|<no Python frame>$|Parent Process \d")
 # faulthandler writes a line in several pieces, which those of another process can come between.
@@ -43,6 +45,12 @@ _LABEL = re.compile(
 _KEPT_THREADS = 1000
 _KEPT_FRAMES = 2000
 _FOREIGN_LINES = 3
+
+
+def labelled_rank(above: list[str]) -> int | None:
+    """The rank that the last of the lines above a dump gives it."""
+    label = _LABEL.fullmatch(above[-1][:200]) if above else None
+    return int(label[1]) if label else None
 
 
 @lru_cache(maxsize=16_384)
@@ -116,10 +124,9 @@ class StackReader:
         self._close(line.speaker)
         above = [each.body for each in self._preceding if each.speaker == line.speaker]
         title = _PROCESS.match(above[-1]) if above else None
-        label = next((_LABEL.fullmatch(text[:200]) for text in (above[:-1] if title else above)[-1:]), None)
         speaker = line.speaker
-        if label and speaker.rank is None:
-            speaker = speaker._replace(rank=int(label[1]))
+        if speaker.rank is None and (rank := labelled_rank(above[:-1] if title else above)) is not None:
+            speaker = speaker._replace(rank=rank)
         if title and title[2]:
             speaker = speaker._replace(local_rank=int(title[2]))
         stacks, steps = self._destination()

@@ -6,16 +6,21 @@ from typing import AnyStr
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest, Source
+from trainsleuth.logs.dumps import AROUND_JSON
 
 DUMP_MIB = 64
 # The kinds of error that a dump is skipped with.
-UNUSABLE = ("damaged_dump", "unsafe_dump", "foreign_dump", "failed_dump", "dump_too_big", "dump_without_rank")
+UNUSABLE = (
+    *("damaged_dump", "unsafe_dump", "foreign_dump", "failed_dump"),
+    *("dump_too_big", "dump_too_dense", "dump_without_rank"),
+)
 
 _HEAD = 4096
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _FLIGHT_KEYS = re.compile(rb"pg_config|pg_status|entries")
 _JSON = re.compile(
-    r"""\s*+(?: \[\s*+\{(?=.*"(?:owns_gil|os_thread_id)"\s*:)
+    AROUND_JSON
+    + r"""   (?: \[\s*+\{(?=.*"(?:owns_gil|os_thread_id)"\s*:)
              | \{\s*+"(?:comm_lib_version|entries|nccl_comm_state|nccl_version|pg_config|version)"
                (?:(?<=comm_lib_version")|(?=.*"(?:collective_seq_id|process_group|pg_config|pg_status)"\s*:)) )""",
     re.VERBOSE | re.DOTALL,
