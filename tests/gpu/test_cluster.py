@@ -18,6 +18,7 @@ ECC = """Traceback (most recent call last):
   File "/workspace/train.py", line 88, in <module>
     loss.backward()
 RuntimeError: CUDA error: uncorrectable ECC error encountered"""
+EVERY_GAUGE = {"ECC_DBE_VOL_TOTAL": 0, "CLOCKS_EVENT_REASONS": 0}
 START_ERROR = "failed to create containerd task: nvidia-container-cli: mount error: file creation failed"
 
 
@@ -46,8 +47,7 @@ def test_a_node_s_plan_names_the_jobs_that_must_be_told(kube, monitor):
     bed.pod(kube, "tolerant", gpus=1, tolerations=[{"operator": "Exists"}]).run()
     variables = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": uuid(3)}, {"name": "PASSWORD", "value": "hunter2"}]
     bed.pod(kube, "direct", gpus=0, container={"env": variables}).run()
-    for each in bed.volcano_job(kube, "gang", gpus=1, spec={"minAvailable": 1}).pods():
-        each.bind(node).run()
+    bed.volcano_job(kube, "gang", gpus=1, spec={"minAvailable": 1}).run()
     bed.pod(kube, "waiting", gpus=8, nodeSelector={"kubernetes.io/hostname": "gpu-0"})
     bed.pod(kube, "no-gpus", gpus=0).run()
     monitor(dcgm_series("gpu-0", XID_ERRORS=48, ECC_DBE_VOL_TOTAL=1) + dcgm_series("gpu-1", XID_ERRORS=79))
@@ -106,7 +106,7 @@ def test_a_repaired_node_can_be_returned(kube, monitor):
     boot = prometheus.series(
         "node_boot_time_seconds", {"instance": "127.0.0.1:9100"}, calls.ago(minutes=9).timestamp(), calls.ago(), 2
     )
-    monitor([*dcgm_series("gpu-0"), boot])
+    monitor([*dcgm_series("gpu-0", **EVERY_GAUGE), boot])
 
     verdict = live(node="gpu-0")
 
@@ -187,7 +187,7 @@ def test_a_tenant_who_cannot_read_nodes_still_gets_a_ticket_from_files(kube):
 
 def test_a_source_that_fails_is_a_gap_and_clears_nothing(kube, monitor, monkeypatch):
     bed.node(kube, "gpu-0", conditions=[condition("NvidiaXID119Error")])
-    url = monitor(dcgm_series("gpu-0"))
+    url = monitor(dcgm_series("gpu-0", **EVERY_GAUGE))
     with (
         faults.FaultProxy(url) as metrics,
         faults.FaultProxy(kube.cluster.url, authority=kube.cluster.authority) as api,

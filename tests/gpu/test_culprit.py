@@ -1,6 +1,7 @@
 """What a job's verdict says of the culprit's node, on a platform that shows no nodes."""
 
 import asyncio
+from datetime import datetime
 
 from tests.support import tools
 from tests.support.pai import make_job
@@ -10,7 +11,7 @@ CRASH = ["Traceback (most recent call last):", '  File "train.py", line 8, in <m
 
 def failed_with(pai, error):
     job = pai.add(make_job("Failed"))
-    job.pods[0].log = [*CRASH, f"RuntimeError: {error}"]
+    job.log("master-0", [*CRASH, f"RuntimeError: {error}"], datetime.fromisoformat(job.wire["GmtFinishTime"]))
     return asyncio.run(tools.answer("diagnose_job", job_id=job.id))
 
 

@@ -31,7 +31,7 @@ OUTCOMES = {
     "a boot repairs no failed remap": ([xid(64) + kernel(BOOT, "09:30")], "unconfirmed"),
     "the lost card is back": ([xid(79), smi("10:00")], "false_alarm"),
     "the card was there before": ([xid(79), smi("08:00")], "unconfirmed"),
-    "another card is there": ([xid(79), smi("10:00", cards=(0, 1, 2, 4, 5, 6, 7))], "unconfirmed"),
+    "only the other cards are there": ([xid(79), smi("10:00", cards=(0, 1, 2, 4, 5, 6, 7))], "confirmed"),
     "reset since": ([xid(48), smi("10:00", ever=1)], "false_alarm"),
     "not reset since": ([xid(48), smi("10:00", pending="Yes")], "confirmed"),
     "the plugin came up": (

@@ -6,7 +6,8 @@ import textwrap
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, given as generated, settings
+from hypothesis import HealthCheck, settings
+from hypothesis import given as generated
 from hypothesis import strategies as st
 
 from tests.support import tools
@@ -54,7 +55,7 @@ Events:
   Normal  Changed  9m   monitor  Node condition NvidiaXID48Error is now: False, reason: NodeHasNoNvidiaXID48Error
 """
 EVENTS = """LAST SEEN   TYPE      REASON   OBJECT       MESSAGE
-4m          Warning   Failed   pod/llm-0    Error: nvidia-container-cli: initialization error: nvml error: driver not loaded
+4m          Warning   Failed   pod/llm-0    nvidia-container-cli: initialization error: nvml error: driver not loaded
 """
 
 

@@ -41,7 +41,8 @@ _KERNEL_XID = re.compile(r"\b(S?)Xid \([^)]{1,60}\): ([0-9]{1,5})\b")
 _EARLIER_XID = re.compile(r"caused by previous ()Xid ([0-9]{1,3})\b")
 _SWITCH_ERROR = re.compile(r"NV(S)witch (?:non-)?fatal error ([0-9]{1,5})\b")
 _QUOTED_XID = re.compile(
-    r"(?:\b|Nvidia|GPU|Gpu)(S?)(?:Xid|XID)(?: [Ee]rrors?| codes?|_ERRORS\{.{0,2000}\}|CriticalError\W+True.{0,80}?\{\W)?"
+    r"(?:\b|Nvidia|GPU|Gpu)(S?)(?:Xid|XID)"
+    r"(?: [Ee]rrors?| codes?|_ERRORS\{.{0,2000}\}|CriticalError\W+True.{0,80}?\{\W)?"
     r"[ =:]*([0-9]{1,5})(?:\b|Error|Warning)"
 )
 _DENIED = re.compile(r"Error(?:\s+|=| is now: )False|HasNo|[Ii]gnor|[Ss]kip")

@@ -127,6 +127,8 @@ class NodeRow(Model):
 class Inspection(Model):
     total: int
     faulty: int
+    # The rest of the faulty ones have a fault that is confined to a program.
+    to_isolate: int
     by_cause: dict[str, int]
     cordoned: int
     # Nodes with no fault whose cards no source describes.

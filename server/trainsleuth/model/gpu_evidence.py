@@ -16,6 +16,7 @@ SourceKind = Literal[
     "dcgm",
     "alerts",
     "node",
+    "node_list",
     "events",
     "pods",
     "cloud_events",
@@ -106,6 +107,10 @@ class NodeState:
     uses_cgpu: bool = False
     # Its device plugin takes a list of cards to withhold. None when the provider is not known.
     can_withhold: bool | None = None
+
+    @property
+    def withholds(self) -> bool:
+        return self.allocatable is not None and self.allocatable < (self.capacity or 0)
 
 
 @dataclass

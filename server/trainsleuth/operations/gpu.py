@@ -25,12 +25,11 @@ from trainsleuth.model.scope import Scope
 from trainsleuth.model.verdict import Verdict
 from trainsleuth.platforms.base import Target
 from trainsleuth.platforms.gpu import cluster as clusters
-from trainsleuth.platforms.gpu import monitoring
 from trainsleuth.platforms.gpu.clock import Clock, parse_zone
 from trainsleuth.platforms.gpu.files import read_files
+from trainsleuth.platforms.gpu.live import LiveNodes
 from trainsleuth.platforms.gpu.recognition import ProgramLog, Reception
 from trainsleuth.platforms.kubernetes import opening
-from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
 from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.wire import echo, unwrap
 
@@ -127,49 +126,24 @@ def _program_capture(log: ProgramLog, matcher: Matcher) -> Capture | None:
 
 
 async def _read_live(request: GpuRequest, reception: Reception, gaps: list[Gap], seconds: float) -> None:
-    """Beside files, the cluster only adds to them, and need not be set up."""
-    now, prometheus, is_optional = reception.clock.now, Prometheus(), bool(reception.captures)
-    platform = await opening.open_live(Target(context=request.asker.context), now, None)
+    """Beside files, the cluster and Prometheus only add to them, and need not be set up."""
+    is_optional, prometheus = bool(reception.captures), Prometheus()
+    platform = await opening.open_live(Target(context=request.asker.context), reception.clock.now, None)
     is_wanted = not is_optional or request.asker.context or opening.is_configured()
-    cluster = platform.cluster if is_wanted and _KUBERNETES_NAME.fullmatch(request.node or "all") else None
-    failures: list[TrainsleuthError] = []
+    live = LiveNodes(
+        platform.cluster if is_wanted and _KUBERNETES_NAME.fullmatch(request.node or "all") else None,
+        prometheus if prometheus.available or not is_optional else None,
+        reception,
+        gaps,
+    )
     try:
-        async with asyncio.timeout(seconds):
-            names = await _read_cluster(cluster, request.node, reception, gaps, failures) if cluster else None
-            if prometheus.available or not is_optional:
-                wanted = names or [request.node or ""]
-                reading = (
-                    monitoring.read_node(prometheus, wanted, now)
-                    if request.node
-                    else monitoring.read_cluster(prometheus, now)
-                )
-                reception.captures += await or_gap(reading, monitoring.SOURCE, gaps) or []
-    except TimeoutError:
-        failures.append(TrainsleuthError("deadline"))
+        await live.read(request.node, seconds)
     finally:
         await platform.close()
         await prometheus.close()
     await asyncio.to_thread(_weigh_programs, reception)
-    if failures and not reception.captures:
-        raise failures[0]
-    gaps[:0] = [each.as_gap("node") for each in failures]
-
-
-async def _read_cluster(
-    cluster: Cluster, node: str | None, reception: Reception, gaps: list[Gap], failures: list[TrainsleuthError]
-) -> list[str] | None:
-    """The names that the node goes by."""
-    try:
-        if node is None:
-            reception.captures += await clusters.read_all_nodes(cluster, gaps)
-            return None
-        capture = await clusters.read_node(cluster, node)
-    except TrainsleuthError as error:
-        failures.append(error)
-        return None
-    reception.captures.append(capture)
-    await clusters.read_surroundings(cluster, [node, *capture.aliases], reception, gaps)
-    return [node, *capture.aliases]
+    if live.failures and not reception.captures:
+        raise live.failures[0]
 
 
 def _conclude(request: GpuRequest, reception: Reception, gaps: list[Gap], has_input: bool) -> Verdict:

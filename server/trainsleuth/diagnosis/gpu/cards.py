@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trainsleuth.model.gpu_evidence import CardId, NodeEvidence
+from trainsleuth.model.gpu_evidence import Capture, CardId, NodeEvidence
 
 
 class Cards:
@@ -28,6 +28,11 @@ class Cards:
         """The card with all that is known of it, or None if none is named."""
         place = self._places[card] if card in self._places else self._find(card)
         return None if place is None else self._cards[place]
+
+    def absent_from(self, listing: Capture) -> list[CardId]:
+        """The cards that other sources name and a whole listing does not."""
+        listed = set(map(self.whole, listing.cards))
+        return [card for card in self._cards if card not in listed] if listing.complete and listed else []
 
     def _join(self, card: CardId) -> int:
         if (place := self._find(card)) is None:

@@ -1,5 +1,7 @@
 """Asks whether the fault is real."""
 
+import shlex
+
 from trainsleuth.diagnosis.gpu.commands import KERNEL_LOG, QUERY, selection
 from trainsleuth.diagnosis.gpu.dismissal import PREDATES_BOOT, is_before, predates_boot, refuters
 from trainsleuth.diagnosis.gpu.examination import Examination
@@ -24,41 +26,31 @@ def confirm(examination: Examination) -> Confirmation | None:
     """None when nothing raised an alarm."""
     if examination.lead is None:
         return _false_alarm(examination)
-    lead, evidence = examination.lead, examination.evidence
-    agreeing = [sign for sign in examination.standing if _agrees(lead, sign)]
+    lead, evidence, agreeing = examination.lead, examination.evidence, examination.agreeing
     witnesses = tuple(dict.fromkeys(sign.witness for sign in agreeing))
     doubters = [
-        capture.source
+        capture
         for capture in refuters(lead, examination.signs, evidence, examination.cards)
         if is_before(capture.time, lead.first) is None
     ]
     proofs = _proofs(examination, agreeing, witnesses)
-    reasons = list(
-        proofs
-        or [Phrase("gpu.why.one_source", witness=witnesses[0], repeated=len(agreeing) > 1 and _is_relayed(agreeing))]
-    )
-    reasons += [Phrase("gpu.why.disagrees", source=source) for source in doubters[:1]]
+    is_relayed = len({sign.capture.kind for sign in agreeing}) > 1
+    reasons = list(proofs or [Phrase("gpu.why.one_source", witness=lead.capture.kind, repeated=is_relayed)])
+    for each in doubters[:1]:
+        reasons.append(Phrase("gpu.why.disagrees", source=each.source, lacks_zone=bool(each.time and lead.first)))
     before_boot = predates_boot(lead, evidence)
-    if lead.message and not lead.message.holds:
+    is_old = all(predates_boot(sign, evidence) for sign in agreeing)
+    if lead.message and not lead.message.holds and (is_old or not before_boot):
         reasons.append(Phrase("gpu.why.boot", before=before_boot))
     if lead.fault.dispute:
         reasons.append(Phrase(f"gpu.why.{lead.fault.dispute}"))
     return Confirmation(
-        outcome="confirmed" if proofs and not doubters and not before_boot else "unconfirmed",
+        outcome="confirmed" if proofs and not doubters and not is_old else "unconfirmed",
         reasons=tuple(reasons),
         witnesses=witnesses,
         predates_boot=before_boot,
         check=_check(lead),
     )
-
-
-def _agrees(lead: Sign, sign: Sign) -> bool:
-    """That the plugin withholds a card shows only that something is wrong, and an operator can have told it to."""
-    return sign.fault.cause == lead.fault.cause and (lead.card is None or sign.card in (None, lead.card))
-
-
-def _is_relayed(signs: list[Sign]) -> bool:
-    return len({sign.capture.kind for sign in signs}) > 1
 
 
 def _proofs(examination: Examination, agreeing: list[Sign], witnesses: tuple[str, ...]) -> list[Phrase]:
@@ -96,7 +88,8 @@ def alarm(examination: Examination) -> Sign | None:
 
 def _check(sign: Sign) -> Step:
     if sign.capture.kind == "cloud_events":
-        command = "aliyun ecs DescribeInstanceHistoryEvents --RegionId REGION --InstanceId INSTANCE"
+        instance = shlex.quote(sign.capture.node or "INSTANCE")
+        command = f"aliyun ecs DescribeInstanceHistoryEvents --RegionId REGION --InstanceId {instance}"
         return Step(what=Phrase("gpu.check.provider"), command=command)
     if sign.layer == "application" or sign.fault.remedy == "image":
         return Step(what=Phrase("gpu.check.program"))

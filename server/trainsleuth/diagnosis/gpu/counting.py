@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from trainsleuth.diagnosis.gpu.cards import Cards
 from trainsleuth.diagnosis.gpu.signs import Sign, gauge_sign
-from trainsleuth.model.gpu_evidence import Capture, NodeEvidence, NodeState
+from trainsleuth.model.gpu_evidence import Capture, CardId, NodeEvidence, NodeState
 
-_USUAL_COUNTS = (1, 2, 4, 8)
+_USUAL_COUNTS = (1, 2, 4, 8, 16)
 
 
 def count_signs(evidence: NodeEvidence, cards: Cards, stated: int | None) -> Iterator[Sign]:
@@ -17,8 +17,8 @@ def count_signs(evidence: NodeEvidence, cards: Cards, stated: int | None) -> Ite
     offered = None if state.divided else state.capacity
     expected = stated or max(filter(None, (state.installed, offered, *on_bus)), default=0)
     for capture, count in counts:
-        seen, known = int(count.value), expected or _shown_by_indexes(capture)
-        absent = [card for card in cards if card not in map(cards.whole, capture.cards)] if capture.complete else []
+        seen, absent = int(count.value), cards.absent_from(capture)
+        known = expected or _shown_by_indexes(capture) or _shown_by_addresses(capture, absent, evidence)
         if seen < known:
             # A container is given one, two or four cards, and a node seldom loses that many.
             is_part = not stated and seen in _USUAL_COUNTS and known - seen > 1
@@ -37,6 +37,15 @@ def _shown_by_indexes(capture: Capture) -> int:
     numbers = {card.number for card in capture.cards if card.number is not None}
     has_one_hole = len(numbers) > 2 and max(numbers) == len(numbers)
     return len(numbers) + 1 if has_one_hole else 0
+
+
+def _shown_by_addresses(capture: Capture, absent: list[CardId], evidence: NodeEvidence) -> int:
+    """A card that stays lost after a reboot leaves no hole, but its slot is in the log or in an earlier listing."""
+    slots = {card.pci for each in evidence.of_kind("kernel_log", "smi", "smi_summary", "dcgm") for card in each.cards}
+    slots |= {message.card.pci for each in evidence.of_kind("kernel_log") for message in each.messages}
+    seen, gone = len(capture.cards), sum(card.pci in slots for card in absent if card.pci)
+    # Beside a usual number of cards, another slot is outside the container, or on the host before a redeployment.
+    return seen + gone if gone and seen not in _USUAL_COUNTS else 0
 
 
 def _offer_signs(capture: Capture, state: NodeState, installed: int | None) -> Iterator[Sign]:

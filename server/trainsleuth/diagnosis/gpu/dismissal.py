@@ -11,6 +11,8 @@ from trainsleuth.model.gpu_evidence import Capture, NodeEvidence, Reading
 PREDATES_BOOT = "gpu.why.predates_boot"
 
 _WIDEST_OFFSET = timedelta(hours=14)
+_BY_HAND = ("repair", "power", "reseat")
+_FULL_NODE = 8
 _SEES_CARDS = ("smi", "smi_summary", "nvlink")
 # What a comparison between cards was made from.
 _COMPARED = {"nvlinks_down": "nvlinks_up", "pcie_degraded": "pcie_width"}
@@ -41,10 +43,12 @@ def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
     for sign in faults:
         ended = sign.message and sign.message.ended
         # A restart repairs no hardware, and a detector forgets an error after one.
-        outlasts_boot = sign.fault.remedy in ("repair", "power", "reseat") and not (ended and ended != "boot")
+        outlasts_boot = sign.fault.remedy in _BY_HAND or _is_still_lost(sign, evidence, cards)
         if later := next((each for each in refuters(sign, signs, evidence, cards) if _is_later(each, sign)), None):
             sign.dismissal = Phrase("gpu.why.refuted", source=later.source)
-        if outlasts_boot:
+        elif tested := _tested_since(sign, evidence, cards):
+            sign.dismissal = Phrase("gpu.why.tested", source=tested.source)
+        if outlasts_boot and ended in (None, "boot"):
             continue
         if predates_boot(sign, evidence):
             sign.dismissal = Phrase(PREDATES_BOOT)
@@ -52,6 +56,30 @@ def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
             sign.dismissal = Phrase(f"gpu.why.{ended}")
     if not any(sign.dismissal is None and sign.fault.gauge != "withheld" for sign in faults):
         _excuse_withholding(faults, evidence)
+
+
+def _is_still_lost(sign: Sign, evidence: NodeEvidence, cards: Cards) -> bool:
+    """Eight cards in other slots are another host's, after a redeployment."""
+    if sign.fault.cause != "hardware.gpu_lost" or not (sign.card and sign.card.pci):
+        return False
+    listings = [each for each in evidence.captures if each.count and not is_before(each.time, sign.last)]
+    return bool(listings) and all(
+        0 < len(each.cards) < _FULL_NODE
+        and all(card.pci for card in each.cards)
+        and sign.card in cards.absent_from(each)
+        for each in listings
+    )
+
+
+def _tested_since(sign: Sign, evidence: NodeEvidence, cards: Cards) -> Capture | None:
+    """No log marks a reset and no gauge shows such a fault, so it takes a later reading and a passed diagnostic."""
+    if sign.message is None or sign.message.holds or sign.fault.shown_by or sign.fault.remedy != "reset":
+        return None
+    tests = evidence.of_kind("diagnostic")
+    if not tests or any(reading.value for each in tests for reading in each.readings):
+        return None
+    later = (each for each in evidence.of_kind("smi") if each.complete and is_before(sign.last, each.time))
+    return tests[0] if any(sign.card not in cards.absent_from(each) for each in later) else None
 
 
 def _is_later(capture: Capture, sign: Sign) -> bool:
@@ -86,11 +114,10 @@ def _covers(capture: Capture, sign: Sign, gauges: list[str], readings: list[Read
         return False
     if "lost" in gauges and sign.fault.cause.startswith("hardware") and sign.card is None:
         # With no card named, only a count that is known to be whole shows that none is gone.
-        return (capture.complete and capture.kind in _SEES_CARDS and len(capture.cards) % 2 == 0) or len(
-            capture.cards
-        ) == 1
+        count = len(capture.cards)
+        return count == 1 or (capture.complete and capture.kind in _SEES_CARDS and count % 2 == 0)
     # The first gauge is the one that tells. A scrape often has only the others.
-    has_telling_gauge = any(each.gauge == gauges[0] for each in readings) or sign.capture.kind == "alerts"
+    has_telling_gauge = any(each.gauge == gauges[0] for each in readings)
     return has_telling_gauge and (capture.complete or sign.card is not None)
 
 

@@ -10,7 +10,7 @@ from trainsleuth.catalog.gpu_faults import WITHOUT_A_DRAIN, Remedy, Scope
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.diagnosis.gpu.cards import Cards
 from trainsleuth.diagnosis.gpu.counting import count_signs
-from trainsleuth.diagnosis.gpu.dismissal import dismiss, is_before
+from trainsleuth.diagnosis.gpu.dismissal import dismiss, is_before, predates_boot
 from trainsleuth.diagnosis.gpu.signs import Sign, find_signs
 from trainsleuth.model.gpu import Isolation
 from trainsleuth.model.gpu_evidence import CardId, NodeEvidence
@@ -42,6 +42,14 @@ class Examination:
     @property
     def lead(self) -> Sign | None:
         return self.standing[0] if self.standing else None
+
+    @cached_property
+    def agreeing(self) -> list[Sign]:
+        """The leading fault, and the others of its cause on its card."""
+        if (lead := self.lead) is None:
+            return []
+        same = (sign for sign in self.standing if sign.fault.cause == lead.fault.cause)
+        return [sign for sign in same if lead.card is None or sign.card in (None, lead.card)]
 
     @cached_property
     def own(self) -> list[Sign]:
@@ -89,11 +97,12 @@ class Examination:
     @cached_property
     def came_back(self) -> bool:
         """The same fault was on the same card before the last boot."""
-        lead = self.lead
+        if (lead := self.lead) is None:
+            return False
+        if predates_boot(lead, self.evidence):
+            return any(predates_boot(sign, self.evidence) is False for sign in self.agreeing)
         old = (sign for sign in self.dismissed if sign.message and sign.message.ended == "boot")
-        return lead is not None and any(
-            (sign.what, sign.card) == (lead.what, lead.card) and _is_another_event(sign, lead) for sign in old
-        )
+        return any((sign.what, sign.card) == (lead.what, lead.card) and _is_another_event(sign, lead) for sign in old)
 
     @property
     def _uses_mig(self) -> bool:
@@ -142,7 +151,10 @@ def _explains(lower: Sign, upper: Sign) -> bool:
     if lower.fault.cause == upper.fault.cause:
         # The same fault, told by a source that knows less about it.
         is_vaguer = (
-            upper.is_weak or (upper.card is None and lower.card is not None) or upper.capture.kind == "application"
+            upper.is_weak
+            or (upper.card is None and lower.card is not None)
+            or upper.capture.kind == "application"
+            or (upper.fault.meaning is None and upper.fault.remedy == lower.fault.remedy)
         )
         return is_vaguer and (upper.card in (None, lower.card))
     # A slow card fails nothing, and a fault that is confined to one program reaches nothing else.

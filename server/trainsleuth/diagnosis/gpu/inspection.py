@@ -6,7 +6,7 @@ from trainsleuth.catalog.cause import LAYERS
 from trainsleuth.diagnosis.gpu.commands import Commands
 from trainsleuth.diagnosis.gpu.confirmation import confirm
 from trainsleuth.diagnosis.gpu.examination import Examination
-from trainsleuth.diagnosis.gpu.layers import ERRORS, READINGS, was_read
+from trainsleuth.diagnosis.gpu.layers import ERRORS, READINGS
 from trainsleuth.diagnosis.gpu.node import coverage, headline, quote
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
@@ -25,16 +25,17 @@ def inspection_verdict(
     inspection = Inspection(
         total=len(ranked),
         faulty=len(faulty),
+        to_isolate=sum(each.isolation != "none" for each in faulty),
         by_cause=dict(Counter(each.lead.fault.cause for each in faulty if each.lead).most_common()),
         cordoned=sum(map(_is_cordoned, ranked)),
-        hardware_not_checked=sum(not each.lead and not was_read(each.evidence, READINGS + ERRORS) for each in ranked),
+        hardware_not_checked=sum(not each.lead and not _has_hardware_evidence(each) for each in ranked),
         nodes=[_row(each) for each in listed[:_LISTED_NODES]],
         to_report=len(listed),
     )
     has_unnamed = any(each.evidence.name is None for each in ranked) and len(ranked) > 1
     return InspectionVerdict(
         **headline(worst),
-        summary=Phrase("gpu.all.summary", inspection=inspection),
+        summary=Phrase("gpu.all.summary", inspection=inspection, has_gaps=bool(gaps)),
         evidence=quote(worst)[:2] if faulty else [],
         notes=[Phrase("gpu.all.unnamed")] if has_unnamed else [],
         coverage=coverage([capture for each in ranked for capture in each.evidence.captures], gaps),
@@ -45,6 +46,10 @@ def inspection_verdict(
         else [],
         inspection=inspection,
     )
+
+
+def _has_hardware_evidence(examination: Examination) -> bool:
+    return any(each.complete for each in examination.evidence.of_kind(*READINGS, *ERRORS))
 
 
 def _is_cordoned(examination: Examination) -> bool:

@@ -4,7 +4,7 @@ from trainsleuth.catalog.cause import LAYERS, Layer
 from trainsleuth.diagnosis.gpu.commands import Commands
 from trainsleuth.diagnosis.gpu.examination import Examination
 from trainsleuth.model.gpu import LayerCheck, LayerState
-from trainsleuth.model.gpu_evidence import NodeEvidence, SourceKind
+from trainsleuth.model.gpu_evidence import Capture, NodeEvidence, SourceKind
 
 _Kinds = tuple[SourceKind, ...]
 
@@ -25,8 +25,18 @@ _HINTS: dict[Layer, _Kinds] = {
 }
 
 
-def was_read(evidence: NodeEvidence, kinds: _Kinds) -> bool:
-    return any(each.complete for each in evidence.of_kind(*kinds))
+def telling(evidence: NodeEvidence, kinds: _Kinds) -> list[Capture]:
+    """The captures of those kinds that would show a fault if there were one."""
+    return [each for each in evidence.of_kind(*kinds) if each.complete and (each.kind != "dcgm" or _tells(each, kinds))]
+
+
+def _tells(scrape: Capture, kinds: _Kinds) -> bool:
+    if kinds == ERRORS:
+        # DCGM keeps only the last code, which hides any before it.
+        codes = [each.value for each in scrape.readings if each.gauge == "last_xid"]
+        return bool(codes) and not any(codes)
+    # dcgm-exporter leaves these out by default.
+    return kinds != READINGS or {"ecc_uncorrected", "hw_slowdown"} <= {each.gauge for each in scrape.readings}
 
 
 def check_layers(examination: Examination, commands: Commands) -> tuple[LayerCheck, ...]:
@@ -39,9 +49,12 @@ def _check(layer: Layer, examination: Examination, commands: Commands) -> LayerC
         return LayerCheck(layer=layer, state="fault")
     if layer in (sign.layer for sign in examination.standing):
         return LayerCheck(layer=layer, state="explained")
+    if layer == "application" and any(each.messages for each in evidence.of_kind("application")):
+        # Its log ends in an error that began elsewhere.
+        return LayerCheck(layer=layer, state="partly_checked")
     if layer == "cgpu" and evidence.state and not evidence.state.uses_cgpu:
         return LayerCheck(layer=layer, state="not_used")
-    missing = [name for name, kinds in needs.items() if not was_read(evidence, kinds)]
+    missing = [name for name, kinds in needs.items() if not telling(evidence, kinds)]
     has_some = evidence.of_kind(*_HINTS.get(layer, ()), *(kind for kinds in needs.values() for kind in kinds))
     state: LayerState = "no_fault" if not missing else "partly_checked" if has_some else "not_checked"
     return LayerCheck(layer=layer, state=state, collect="; ".join(map(commands.collect, missing)) or None)

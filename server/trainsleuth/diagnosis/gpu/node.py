@@ -15,7 +15,7 @@ from trainsleuth.diagnosis.gpu.ticket import write_ticket
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.gpu import Card, Finding, GpuNodeFindings, Step
-from trainsleuth.model.gpu_evidence import Capture, NodeEvidence
+from trainsleuth.model.gpu_evidence import Capture, CardId, NodeEvidence
 from trainsleuth.model.gpu_verdict import NodeVerdict
 from trainsleuth.model.verdict import Coverage, Culprit, Evidence
 
@@ -39,12 +39,12 @@ class Asker:
 def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others: int = 0) -> NodeVerdict:
     """`others` is the number of further nodes in the input, all without a fault."""
     evidence, lead = examination.evidence, examination.lead
-    commands, jobs = Commands(evidence.name, asker.context), plan.affected_jobs(examination)
+    commands, jobs = Commands(_cluster_name(evidence), asker.context), plan.affected_jobs(examination)
     unlisted = len((jobs or [])[_LISTED_JOBS:]) + sum(each.withheld_tenants for each in evidence.captures)
     findings = GpuNodeFindings(
         node=evidence.name,
         cards=faulty_cards(examination),
-        cards_seen=len(examination.cards) if any(each.count for each in evidence.captures) else 0,
+        cards_seen=max((int(each.count.value) for each in evidence.captures if each.count), default=0),
         findings=list_findings(examination),
         layers=check_layers(examination, commands),
         isolate=plan.isolate(examination, commands),
@@ -52,12 +52,14 @@ def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others
         other_jobs=unlisted if examination.isolation != "none" else 0,
         confirmation=confirm(examination),
         recover=plan.recover(examination, commands, jobs),
-        lift=plan.lift(examination, commands) if examination.isolation != "none" or not lead else None,
+        lift=plan.lift(examination, commands, gaps),
         ticket=write_ticket(examination, asker.job, asker.platform or ("kubernetes" if evidence.state else None)),
     )
-    summary = Phrase(
-        "gpu.summary", what=lead and lead.what, node=evidence.name, cards=_names(examination), findings=findings
-    )
+    if lead:
+        summary = Phrase("gpu.summary", what=lead.what, node=evidence.name, cards=_names(examination))
+    else:
+        state = _state_without_fault(examination, findings)
+        summary = Phrase("gpu.summary.no_fault", state=state, node=evidence.name, seen=findings.cards_seen)
     return NodeVerdict(
         **headline(examination),
         summary=summary,
@@ -67,6 +69,20 @@ def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others
         notes=[*_other_names(evidence), *([Phrase("gpu.report.other_nodes", count=others)] if others else [])],
         gpu_node=findings,
     )
+
+
+def _cluster_name(evidence: NodeEvidence) -> str | None:
+    """kubectl knows no node by its ECS instance id."""
+    kinds = {each.kind for each in evidence.captures if each.node == evidence.name}
+    return None if kinds == {"cloud_events"} else evidence.name
+
+
+def _state_without_fault(examination: Examination, findings: GpuNodeFindings) -> str:
+    if raised := alarm(examination):
+        is_over = raised.dismissal and (raised.capture.kind != "alerts" or raised.meaning.code)
+        return "over" if is_over else "false_alarm"
+    hardware = findings.layers[0].state
+    return "partly_checked" if hardware == "no_fault" and not (findings.lift and findings.lift.met) else hardware
 
 
 def _other_names(evidence: NodeEvidence) -> list[Phrase]:
@@ -113,13 +129,18 @@ def _ranked(examination: Examination) -> list[tuple[_Standing, Sign]]:
     notes = [
         sign for sign in examination.signs if sign.fault.severity in shown and not (sign.message and sign.message.ended)
     ]
+    named = {_place(sign) for sign in examination.dismissed if sign.fault.meaning}
     groups: dict[_Standing, list[Sign]] = {
         "fault": examination.own,
         "explained": [sign for sign in examination.standing if id(sign) not in own],
-        "dismissed": examination.dismissed,
+        "dismissed": [sign for sign in examination.dismissed if sign.fault.meaning or _place(sign) not in named],
         "note": sorted(notes, key=lambda sign: sign.capture.kind != "alerts"),
     }
     return [(standing, sign) for standing, signs in groups.items() for sign in signs]
+
+
+def _place(sign: Sign) -> tuple[str, CardId | None]:
+    return sign.fault.cause, sign.card
 
 
 def list_findings(examination: Examination) -> list[Finding]:
@@ -141,8 +162,11 @@ def quote(examination: Examination) -> list[Evidence]:
     """A line from each source that shows the leading fault, and then one for each other finding."""
     ranked = [sign for standing, sign in _ranked(examination) if standing != "note" or not examination.lead]
     firsts: dict[tuple[str, str], Sign] = {}
+    told = set()
     for sign in ranked:
-        firsts.setdefault((sign.capture.kind, repr(sign.what)), sign)
+        if sign.fault.meaning or (sign.capture.kind, sign.fault.cause) not in told:
+            firsts.setdefault((sign.capture.kind, repr(sign.what)), sign)
+        told.add((sign.capture.kind, sign.fault.cause))
     in_order = sorted(firsts.values(), key=lambda sign: sign.fault.cause != ranked[0].fault.cause)
     return distinct([sign.cite() for sign in in_order[:_QUOTED_LINES]])
 

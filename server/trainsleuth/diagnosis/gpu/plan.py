@@ -2,9 +2,11 @@
 
 from trainsleuth.catalog.gpu_faults import WITHOUT_A_DRAIN, Remedy
 from trainsleuth.diagnosis.gpu.commands import KERNEL_LOG, QUERY, WITHHELD_LIST, Commands, selection, withhold
+from trainsleuth.diagnosis.gpu.dismissal import is_before
 from trainsleuth.diagnosis.gpu.examination import Examination
-from trainsleuth.diagnosis.gpu.layers import ERRORS, READINGS, was_read
+from trainsleuth.diagnosis.gpu.layers import ERRORS, READINGS, telling
 from trainsleuth.model.base import Phrase
+from trainsleuth.model.gap import Gap
 from trainsleuth.model.gpu import AffectedJob, Lift, LiftCondition, Step
 from trainsleuth.model.gpu_evidence import NodeState, Tenant
 
@@ -27,6 +29,11 @@ _INCLUDED_IN: dict[Remedy, tuple[Remedy, ...]] = {
     "reboot": ("driver", "provider", "reseat", "repair"),
 }
 _MOST_REMEDIES = 3
+# The condition for lifting that a witness speaks to.
+_CONDITIONS = dict.fromkeys(("smi", "dcgm", "lspci", "diagnostic"), "cards")
+_CONDITIONS |= dict.fromkeys(("kernel_log", "fabric_manager"), "kernel_log")
+# Gaps behind which no fault can hide.
+_NO_LOSS = ("no_prometheus", "gpu_no_metrics", "empty_file", "gpu_unrecognised")
 
 
 def _step(key: str, command: str | None = None, *, disruptive: bool = False, **values: object) -> Step:
@@ -42,8 +49,7 @@ def isolate(examination: Examination, commands: Commands) -> tuple[Step, ...]:
     if examination.isolation == "node":
         return (_step("cordon", cordon),)
     cards = [sign.card for sign in examination.own if sign.card and sign.fault.scope == "card"]
-    is_withheld = state.allocatable is not None and state.allocatable < (state.capacity or 0)
-    if is_withheld or not cards:
+    if state.withholds or not cards:
         return (_step("withheld"),)
     if state.can_withhold is False:
         return (_step("cordon_for_card", cordon),)
@@ -113,28 +119,42 @@ def recover(examination: Examination, commands: Commands, jobs: list[AffectedJob
     return tuple(steps)
 
 
-def lift(examination: Examination, commands: Commands) -> Lift:
-    evidence, state = examination.evidence, examination.evidence.state
-    blocking = [sign for sign in examination.standing if sign.fault.scope != "process"]
-    from_cards = [sign for sign in blocking if sign.witness in ("smi", "dcgm", "lspci", "diagnostic")]
-    from_kernel = [sign for sign in blocking if sign.witness in ("kernel_log", "fabric_manager")]
-    is_count_in_doubt = any(sign.fault.gauge in ("odd_count", "part_listed") for sign in examination.signs)
-    tests = {
-        "cards": False if from_cards else (was_read(evidence, READINGS) and not is_count_in_doubt) or None,
-        "kernel_log": False if from_kernel else was_read(evidence, ERRORS) or None,
-        "others": len(blocking) == len(from_cards) + len(from_kernel),
-    }
-    if blocking:
-        # What was read before the repair shows nothing about the node after it.
-        tests = {name: False if met is False else None for name, met in tests.items()}
+def lift(examination: Examination, commands: Commands, gaps: list[Gap]) -> Lift | None:
+    """None for a fault that isolates nothing and whose cause is not known."""
+    state, is_isolated = examination.evidence.state, examination.isolation != "none"
+    if not is_isolated and any(sign.fault.cause == "unknown" for sign in examination.standing):
+        return None
+    tests = _lift_tests(examination, gaps)
     met = False if False in tests.values() else None if None in tests.values() else True
-    is_withheld = bool(state and state.allocatable is not None and state.allocatable < (state.capacity or 0))
-    steps = []
-    if (examination.isolation == "gpu" and (state is None or state.can_withhold is not False)) or (
-        not blocking and (state is None or is_withheld)
-    ):
-        steps.append(_step("release", path=WITHHELD_LIST))
-    if blocking or state is None or state.cordoned:
+    if is_isolated:
+        is_listed = examination.isolation == "gpu" and (state is None or state.can_withhold is not False)
+    else:
+        is_listed = state is None or state.withholds
+    steps = [_step("release", path=WITHHELD_LIST)] if is_listed else []
+    if is_isolated or state is None or state.cordoned:
         steps.append(_step("uncordon", commands.kubectl("uncordon", "{node}")))
     conditions = tuple(LiftCondition(what=Phrase(f"gpu.lift.{name}"), met=each) for name, each in tests.items())
     return Lift(met=met, conditions=conditions, steps=tuple(steps))
+
+
+def _lift_tests(examination: Examination, gaps: list[Gap]) -> dict[str, bool | None]:
+    blocking = [sign for sign in examination.standing if sign.fault.scope != "process"]
+    if blocking:
+        # What was read before the repair shows nothing about the node after it.
+        unmet = {_CONDITIONS.get(sign.witness) if sign.layer != "container" else None for sign in blocking}
+        return {name: False if name in unmet else None for name in ("cards", "kernel_log")} | {
+            "others": False if None in unmet else None
+        }
+    return {
+        "cards": _shows_every_card_now(examination) or None,
+        "kernel_log": bool(telling(examination.evidence, ERRORS)) or None,
+        "others": all(gap.kind in _NO_LOSS for gap in gaps) or None,
+    }
+
+
+def _shows_every_card_now(examination: Examination) -> bool:
+    evidence = examination.evidence
+    if any(sign.fault.gauge in ("odd_count", "part_listed") for sign in examination.signs):
+        return False
+    since = [*(each.booted_at for each in evidence.captures), *(sign.last for sign in examination.dismissed)]
+    return any(not any(is_before(each.time, time) for time in since) for each in telling(evidence, READINGS))

@@ -24,10 +24,12 @@ from trainsleuth.model.gpu_evidence import Capture, CardId, Message, NodeEvidenc
 from trainsleuth.model.verdict import Evidence
 
 # Sources that repeat one another are one witness.
-_WITNESSES = {"smi_summary": "smi", "nvlink": "smi", "alerts": "dcgm", "events": "node", "pods": "node"}
+_WITNESSES = {"smi_summary": "smi", "nvlink": "smi", "alerts": "dcgm"}
+_WITNESSES |= dict.fromkeys(("events", "pods", "node_list"), "node")
 _CGPU_HOOK = "prestart hook #0: exit status 2"
 _ACK_CONDITION = re.compile(r"NvidiaXID\d+Error")
 _ABOUT_GPUS = re.compile(r"\S*(?:gpu|nvidia|accelerat)", re.IGNORECASE)
+_OF_PROGRAMS = ("runtime.", "config.", "image.")
 _PEERS_TO_COMPARE = 3
 
 
@@ -110,7 +112,9 @@ def _meaning_of(message: Message, capture: Capture, matcher: Matcher, uses_cgpu:
     meaning = line_meaning(text, matcher, of_program=kind == "events")
     stated = "system.cgpu" if uses_cgpu and _CGPU_HOOK in text else message.cause
     if stated and (meaning is None or meaning.fault.cause != stated or meaning.fault.severity != "fault"):
-        return Meaning(cause_fault(stated, text) or Fault(cause=stated), is_symptom=message.is_symptom)
+        # A lost peer or a full disk is the fault of neither the program nor a GPU.
+        own = Fault(cause=stated, severity="fault" if stated.startswith(_OF_PROGRAMS) else "note")
+        return Meaning(cause_fault(stated, text) or own, is_symptom=message.is_symptom)
     if kind == "cloud_events":
         is_specific = meaning and meaning.fault.severity == "fault" and meaning.fault.in_layer == "hardware"
         if meaning and is_specific:

@@ -18,10 +18,11 @@ def write_ticket(
     examination: Examination, job: str | None, platform: str | None, failed_at: datetime | None = None
 ) -> Ticket | None:
     """`failed_at` stands in for a time that the evidence lacks, or gives without a zone."""
-    lead, cards = examination.lead, examination.faulty_cards
+    lead = examination.lead
     if lead is None or (examination.isolation == "none" and lead.layer != "hardware"):
         return None
     agreeing = [sign for sign in examination.standing if sign.fault.cause == lead.fault.cause]
+    cards = [card for card in examination.faulty_cards if any(sign.card == card for sign in agreeing)]
     times = [time for time in (*(sign.first for sign in agreeing), failed_at) if time]
     time = next((each for each in times if each.tzinfo), times[0] if times else None)
     names = [card_name(card) for card in cards[:_NAMED_CARDS]]

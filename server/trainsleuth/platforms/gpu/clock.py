@@ -18,6 +18,9 @@ _FORMS = [
         (rf"[A-Z][a-z]{{2}} \d\d \d{{4}} {_TIME}", "%b %d %Y %H:%M:%S"),
         (rf"\d\d [A-Z][a-z]{{2}} \d{{4}} {_TIME} [+-]\d{{4}}", "%d %b %Y %H:%M:%S %z"),
         (rf"^[A-Z][a-z]{{2}} +\d\d? {_TIME}", "%b %d %H:%M:%S"),
+        # A Chinese locale.
+        (rf"\d\d?月 +\d\d? {_TIME} \d{{4}}", "%m月 %d %H:%M:%S %Y"),
+        (rf"^\d\d?月 +\d\d? {_TIME}", "%m月 %d %H:%M:%S"),
         (rf"(?<=^[IWEF])\d{{4}} {_TIME}", "%m%d %H:%M:%S"),
     )
 ]

@@ -9,12 +9,13 @@ from trainsleuth import limits
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.gpu_evidence import Capture, SourceKind
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.gpu.recognition import ProgramLog, Reception
 from trainsleuth.platforms.kubernetes.events import events_of
 from trainsleuth.platforms.kubernetes.gpu_nodes import event_captures, has_gpus, node_capture
 from trainsleuth.platforms.kubernetes.gpu_resources import GPU_NODES, GPU_PODS, GpuPod
 from trainsleuth.platforms.kubernetes.gpu_tenants import pinned_node, read_tenants, uses_gpus
-from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster
 from trainsleuth.platforms.kubernetes.saved import SavedCluster
 
 _SYSTEM_PODS: dict[SourceKind, str] = {
@@ -44,13 +45,14 @@ async def read_saved(reception: Reception) -> None:
         reception.problems.append(TrainsleuthError("gpu_unrecognised", path=source))
 
 
-async def read_all_nodes(cluster: Cluster, gaps: list[Gap]) -> list[Capture]:
+async def read_all_nodes(cluster: Cluster, reception: Reception, gaps: list[Gap]) -> None:
     nodes = [node_capture(node, "nodes") for node in await cluster.select(GPU_NODES, None) if has_gpus(node)]
     if not nodes:
         raise TrainsleuthError("gpu_no_nodes", context=cluster.context)
+    reception.captures += nodes
     # Node events are filed under `default`.
     events = await or_gap(cluster.select(EVENTS, "default", fields="involvedObject.kind=Node"), "node events", gaps)
-    return nodes + event_captures(events or [], "node events")
+    reception.captures += event_captures(events or [], "node events")
 
 
 async def read_node(cluster: Cluster, name: str) -> Capture:
@@ -61,12 +63,16 @@ async def read_node(cluster: Cluster, name: str) -> Capture:
 
 async def read_surroundings(cluster: Cluster, names: list[str], reception: Reception, gaps: list[Gap]) -> None:
     """The node's events and pods, and the logs of its device plugin and of pods that have just failed on it."""
-    events, pods, waiting = await asyncio.gather(
-        or_gap(events_of(cluster, "default", "Node", names[0]), "node events", gaps),
+
+    async def read_events() -> None:
+        events = await or_gap(events_of(cluster, "default", "Node", names[0]), "node events", gaps)
+        reception.captures += event_captures(events or [], "node events")
+
+    _, pods, waiting = await asyncio.gather(
+        read_events(),
         or_gap(cluster.select(GPU_PODS, None, fields=f"spec.nodeName={names[0]}"), "pods", gaps),
         or_gap(cluster.select(GPU_PODS, None, fields="spec.nodeName=,status.phase=Pending"), "pods", gaps),
     )
-    reception.captures += event_captures(events or [], "node events")
     if pods is None:
         return
     pinned = [pod for pod in waiting or [] if pinned_node(pod.spec) in names]

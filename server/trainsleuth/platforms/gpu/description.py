@@ -1,9 +1,9 @@
-"""Reads `kubectl describe node`. Its events are left to the reader of logs."""
+"""Reads `kubectl describe node` and `kubectl get nodes`. Events are left to the reader of logs."""
 
 import re
 from typing import Any
 
-from trainsleuth.model.gpu_evidence import Capture
+from trainsleuth.model.gpu_evidence import Capture, Message
 from trainsleuth.platforms.gpu.sheet import Sheet
 from trainsleuth.platforms.kubernetes.gpu_nodes import node_capture
 from trainsleuth.platforms.kubernetes.gpu_resources import GpuNode
@@ -12,6 +12,15 @@ _NAME = re.compile(r"Name: ++(\S+)\s*$")
 _SECTION = re.compile(r"([A-Z][\w -]{1,30}):\s*(.*)")
 _DATE = r"\w{3}, \d\d \w{3} \d{4} [\d:]{8} [+-]\d{4}"
 _CONDITION = re.compile(rf"(\S+) +(True|False|Unknown) +(?:{_DATE} +({_DATE}) *)?(\S*) *(.*)")
+_LISTED = re.compile(r"\s*+([a-z0-9][a-z0-9.-]*+) ++(Ready|NotReady|Unknown)(?:,\w++)? ++\S++ ++\d\w*+ ++v\d")
+
+
+def read_node_list(sheet: Sheet) -> list[Capture]:
+    captures = []
+    for number, found in sheet.find(_LISTED):
+        down = Message(sheet.take(number), number, holds=True, cause="system.node_lost")
+        captures.append(Capture(sheet.name, "node_list", found[1], True, messages=[down] * (found[2] != "Ready")))
+    return captures
 
 
 def read_descriptions(sheet: Sheet) -> list[Capture]:

@@ -14,7 +14,8 @@ _WRITERS: dict[SourceKind, str] = {
     "events": r"^(?:(?:\S++ ++)?(?:\d[\dhmsd]*+|<unknown>)(?: \(x[^)]++\))? ++)?(?:Warning|Normal) ++[A-Z]\w++ ++[\w<]"
     r"|^(?:NAMESPACE +)?LAST SEEN +TYPE",
     "kernel_log": r"NVRM:|SXid \(|\bkernel: \S|^\d+,\d+,\d+,[^;]{1,40};|^(?:<\d+>|\w+ *:\w+ *: )?"
-    r"(?:\[ *\d+\.\d{6}\]|\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]{4,5} )",
+    r"(?:\[ *\d+\.\d{6}\]|\[\w{1,3} {1,2}\w{2,3} [ \d]\d [\d:]{8} \d{4}\] "
+    r"|[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]{4,5} )",
     "fabric_manager": r"\] \[[A-Z]+\] \[tid \d|nv(?:idia)?-fabricmanager|NVSwitch|[Ff]abric [Mm]anager",
     "cgpu_log": r"c(?:gpu|GPU)|could not insert 'km'",
     "smi_summary": r"^\s*+(?:Unable to determine the device handle|NVIDIA-SMI has|No devices were found"
@@ -27,7 +28,7 @@ _PROGRAM = re.compile(
     r"Traceback \(most|\[rank ?\d|\bNCCL\b|torch[./]|CUDA (?:error|out)|\b[Ll]oss\b['\"]?[ =:]+[\dNn]|\b[Ee]poch \d"
 )
 _HOST = re.compile(
-    r"(?:\w{3} [ \d]\d [\d:.]{8,15}|[\d-]{10}T[\d:.]++(?:Z|[+-][\d:]{4,5}))"
+    r"(?:\w{2,3} [ \d]\d [\d:.]{8,15}|[\d-]{10}T[\d:.]++(?:Z|[+-][\d:]{4,5}))"
     r" ([A-Za-z0-9][\w.-]*+) [\w./-]++(?:\[\d+\])?: "
 )
 _EVENT_NODE = re.compile(r"\s[Nn]ode/([a-z0-9][a-z0-9.-]*)")
@@ -78,7 +79,10 @@ class LogReader:
     def _read_line(self, number: int, text: str) -> None:
         head, sheet = text[:_HEAD_CHARS], self._sheet
         kind = next((kind for kind, pattern in _WRITTEN_BY.items() if pattern.search(head)), self._default)
-        if named := _HOST.match(head) or (kind == "events" and _EVENT_NODE.search(head)):
+        if kind == "events":
+            # The rows of a table are about different nodes, whereas a log's lines go on about the same host.
+            self._host = named[1] if (named := _EVENT_NODE.search(head)) else None
+        elif named := _HOST.match(head):
             self._host = named[1]
         if kind != "other":
             sheet.take(number)

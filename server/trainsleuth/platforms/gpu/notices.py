@@ -24,7 +24,7 @@ _DEEPEST = 6
 def read_notices(documents: list[Any], source: str, clock: Clock) -> list[Capture]:
     captures, samples = [], []
     for record in _records(documents, _DEEPEST):
-        if isinstance(record.get("labels"), dict) and "alertname" in record["labels"]:
+        if isinstance(record.get("labels"), dict) and "alertname" in _strings(record["labels"]):
             captures.append(_alert_record(record, source, clock))
         elif isinstance(record.get("metric"), dict):
             samples += _sample(record)

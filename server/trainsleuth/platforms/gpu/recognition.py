@@ -1,6 +1,7 @@
 """Works out from its content what a text is, and hands it to the readers that know it."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,8 @@ from trainsleuth.model.scope import Scope
 from trainsleuth.platforms.files.sniffing import begins_with_objects
 from trainsleuth.platforms.gpu.checks import read_checks
 from trainsleuth.platforms.gpu.clock import Clock
-from trainsleuth.platforms.gpu.description import read_descriptions
+from trainsleuth.platforms.gpu.description import read_descriptions, read_node_list
+from trainsleuth.platforms.gpu.embedded import take_documents
 from trainsleuth.platforms.gpu.log import LogReader
 from trainsleuth.platforms.gpu.metrics import read_scrape
 from trainsleuth.platforms.gpu.notices import read_notices
@@ -24,7 +26,8 @@ from trainsleuth.platforms.kubernetes.documents import parse_documents
 from trainsleuth.redaction import strip_controls
 
 _JSON = re.compile(r"\s*+(?:```\w*+\s*+)?(?:\[\s*+)?\{\s*+\"")
-_READERS = (read_xml, read_queries, read_tables, read_descriptions, read_scrape, read_checks)
+_OBJECT_KEYS = {"apiVersion", "items", "involvedObject"}
+_READERS = (read_xml, read_queries, read_tables, read_descriptions, read_node_list, read_scrape, read_checks)
 
 
 @dataclass
@@ -62,36 +65,38 @@ class Reception:
 
     def add(self, name: str, text: str) -> None:
         text = text.removeprefix("\ufeff")
-        if (_JSON.match(text) or begins_with_objects(text)) and self._add_documents(name, text):
-            return
+        if _JSON.match(text) or begins_with_objects(text):
+            # It can still be a log in JSON lines, or a document with other output after it.
+            with suppress(TrainsleuthError):
+                if self._add_document(name, text):
+                    return
         sheet = self._sheet(name, text)
+        documents = [self._add_embedded(document, sheet) for document in take_documents(sheet)]
         captures = [capture for read in _READERS for capture in read(sheet)]
         reader = LogReader(sheet)
         captures += reader.read()
         self.captures += captures
         self.problems += sheet.problems
-        if reader.is_a_programs or not (captures or sheet.problems):
+        if reader.is_a_programs or not (captures or any(documents) or sheet.problems):
             self.programs.append(ProgramLog(name, "\n".join(sheet.lines), reader.is_a_programs))
 
-    def _add_documents(self, name: str, text: str) -> bool:
-        """False for what is to be read as a log after all, such as one in JSON lines."""
-        is_lines = len(re.findall(r'(?m)^\{".*\}\r?$', text[:100_000])) > 1
+    def _add_embedded(self, text: str, sheet: Sheet) -> bool:
         try:
-            documents = parse_documents(text, name)
+            return self._add_document(sheet.name, text)
         except TrainsleuthError as error:
-            if not is_lines:
-                self.problems.append(
-                    TrainsleuthError("gpu_bad_document", path=name) if error.kind == "document_invalid" else error
-                )
-            return not is_lines
-        if any(
-            isinstance(each, dict) and each.keys() & {"apiVersion", "items", "involvedObject"} for each in documents
-        ):
+            if error.kind == "document_invalid":
+                sheet.report("gpu_bad_document")
+            else:
+                sheet.problems.append(error)
+            return False
+
+    def _add_document(self, name: str, text: str) -> bool:
+        """False if it holds no evidence. Raises `TrainsleuthError` if it does not parse."""
+        documents = parse_documents(text, name)
+        if any(isinstance(each, dict) and each.keys() & _OBJECT_KEYS for each in documents):
             self.objects += documents
-            self.object_files.append(name)
+            self.object_files += [name] * (name not in self.object_files[-1:])
             return True
         notices = read_notices(documents, name, self.clock)
         self.captures += notices
-        if not notices and not is_lines:
-            self.problems.append(TrainsleuthError("gpu_unrecognised", path=name))
-        return bool(notices) or not is_lines
+        return bool(notices)

@@ -11,9 +11,9 @@ from trainsleuth.platforms.kubernetes.objects import (
     Object,
     PodSpec,
     PodStatus,
-    Time,
 )
 from trainsleuth.platforms.kubernetes.resources import Resource
+from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"

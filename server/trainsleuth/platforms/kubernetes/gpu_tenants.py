@@ -7,6 +7,7 @@ from datetime import datetime
 
 from trainsleuth.model.gpu_evidence import Capture, CardId, Message, Tenant
 from trainsleuth.model.scope import Scope
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.finding import Found, as_found, top_of
 from trainsleuth.platforms.kubernetes.gpu_nodes import GPU, SHARES
@@ -14,7 +15,7 @@ from trainsleuth.platforms.kubernetes.gpu_resources import NODE_RANGE, RAY_SIZES
 from trainsleuth.platforms.kubernetes.objects import PodObject, PodSpec, Taint
 from trainsleuth.platforms.kubernetes.placement import tolerates
 from trainsleuth.platforms.kubernetes.quantities import pod_request
-from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import Cluster
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _HOST_KEYS = ("kubernetes.io/hostname", "metadata.name")
