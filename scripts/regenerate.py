@@ -6,10 +6,12 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from tests.support import kubernetes
+from tests.support import kubernetes, usage_demo
 from tests.support.demos import DEMOS, NOTE
 from tests.support.kubernetes import demo
 from tests.support.pai import StandIn
+from tests.support.rlark import demo as rlark_demo
+from tests.support.siflow import demo as siflow_demo
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.catalog.matcher import bundled_matcher
 from trainsleuth.catalog.signature import bundled_signatures, split_sample
@@ -22,6 +24,7 @@ from trainsleuth.platforms.connect import connect
 from trainsleuth.platforms.recording import Recorder
 
 ROOT = Path(__file__).parents[1]
+_DEMOS = ROOT / "server/trainsleuth/bundled/demos"
 _EXAMPLES = 2
 _HEADINGS: dict[Language, str] = {
     "en": "# Causes\n\nEvery cause id, with what it means, lines that show it and the next steps. A word in braces is "
@@ -52,14 +55,14 @@ async def tool_list() -> str:
     return json.dumps(listed, indent=1, ensure_ascii=False) + "\n"
 
 
-async def record_demos() -> None:
+async def record_pai_demos() -> None:
     for name, build in DEMOS.items():
         with StandIn() as pai:
             os.environ.update(pai.env())
             job, recorder = build(pai), Recorder()
             async with connect(Target(job.id), recorder=recorder, now=pai.now) as platform:
                 await diagnose_job(platform, matcher=bundled_matcher())
-            recorder.save(ROOT / "server/trainsleuth/bundled/demos" / f"{name}.json", NOTE)
+            recorder.save(_DEMOS / f"{name}.json", NOTE)
 
 
 async def record_kubernetes_demo() -> None:
@@ -68,11 +71,13 @@ async def record_kubernetes_demo() -> None:
         recorder = Recorder()
         async with connect(Target(demo.build(kube).id), recorder=recorder) as platform:
             await diagnose_job(platform, matcher=bundled_matcher())
-        recorder.save(ROOT / "server/trainsleuth/bundled/demos/kubernetes.json", demo.NOTE)
+        recorder.save(_DEMOS / "kubernetes.json", demo.NOTE)
 
 
 async def main() -> None:
-    await record_demos()
+    for further in (usage_demo, siflow_demo, rlark_demo):
+        await further.record_demo(_DEMOS)
+    await record_pai_demos()
     await record_kubernetes_demo()
     (ROOT / "references/causes.md").write_text(causes_page("en"), encoding="utf-8")
     (ROOT / "references/causes.zh.md").write_text(causes_page("zh"), encoding="utf-8")

@@ -16,6 +16,7 @@ from trainsleuth.platforms.pai import routes
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("references/*.md")])
+SKILLS = sorted(ROOT.glob("skills/*/SKILL.md"))
 
 
 def read(path):
@@ -54,10 +55,11 @@ def test_the_ram_policy_permits_exactly_the_calls_that_are_made():
     assert set(policy["Statement"][0]["Action"]) == {routes.ram_action(route) for route in routes.ROUTES}
 
 
-def test_the_installed_skill_is_valid_and_self_contained(tmp_path):
+def test_the_installed_skills_are_valid_and_self_contained(tmp_path):
     CliRunner().invoke(trainsleuth, ["skill", "install", str(tmp_path)], catch_exceptions=False)
-    skill = tmp_path / "trainsleuth"
 
-    subprocess.run([Path(sys.executable).with_name("agentskills"), "validate", skill], check=True)
-    assert [link for page in skill.rglob("*.md") for link in broken_links(page)] == []
-    assert {page.name for page in skill.glob("references/*")} == {page.name for page in ROOT.glob("references/*")}
+    assert {skill.name for skill in tmp_path.iterdir()} == {"trainsleuth", *(page.parent.name for page in SKILLS)}
+    for skill in tmp_path.iterdir():
+        subprocess.run([Path(sys.executable).with_name("agentskills"), "validate", skill], check=True)
+    assert [(page.name, link) for page in tmp_path.rglob("*.md") for link in broken_links(page)] == []
+    assert {page.name for page in tmp_path.glob("*/references/*")} == {page.name for page in ROOT.glob("references/*")}

@@ -48,7 +48,7 @@ def diagnose_live(
 
 
 @click.command()
-@click.argument("job_id", metavar="JOB", required=False)
+@click.argument("job_id", metavar="[JOB]", required=False)
 @options.account
 @options.namespace
 @options.user
@@ -113,7 +113,7 @@ def diagnose(
 
 @click.command()
 @click.argument("what", type=click.Choice(["job", "events", "logs", "sanity", "quota"]))
-@click.argument("job_id", metavar="JOB", required=False)
+@click.argument("job_id", metavar="[JOB]", required=False)
 @options.account
 @options.namespace
 @options.user
@@ -158,7 +158,7 @@ def show(output: Output, what: str, max_events: int | None, signatures: Path | N
 @options.namespace
 @options.setting("--status", help="Only jobs with this status, such as Running, Queuing or Failed.")
 @options.setting("--mine", is_flag=True, help="Only your own jobs.")
-@options.user
+@options.setting("--user", help="Only this user's jobs, by name or id.")
 @options.setting("--name", help="Only jobs whose name contains this.")
 @options.setting("--node", help="Only jobs that ran on this node.")
 @options.period

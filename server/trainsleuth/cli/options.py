@@ -68,7 +68,7 @@ def period(command: Command) -> Command:
     return setting("--since", help="A span before now, such as 30m or 7d, or an ISO 8601 time.")(until(command))
 
 
-user = setting("--user", help="Whose jobs are meant, by name or id. By default your own.")
+user = setting("--user", help="Without JOB: whose newest job is meant, by name or id. By default your own.")
 namespace = setting("--namespace", "-n", help="The Kubernetes namespace. By default that of the context.")
 replay = setting("--replay", type=FILE, multiple=True, help="Answer from this recording, offline.")
 signatures = setting("--signatures", type=FILE, help="A TOML file with signatures of your own.")
