@@ -26,6 +26,9 @@ def test_the_demos_give_their_verdicts_with_no_account(run):
         "hung": ("runtime.collective_mismatch", 3),
         "preempted": ("resource.preempted", None),
         "healthy": ("none", None),
+        "kubernetes": ("resource.capacity", None),
+        "stacks": ("runtime.collective_mismatch", 2),
+        "gpu": ("hardware.gpu_memory", None),
     }.items()  # fmt: skip
     assert [verdict["coverage"]["gaps"] for verdict in verdicts.values()] == [[]] * len(verdicts)
 

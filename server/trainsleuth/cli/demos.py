@@ -32,7 +32,9 @@ def demo(output: Output, name: str | None) -> None:
         raise TrainsleuthError("unknown_demo", name=name, choices=", ".join(DEMOS))
     answers = {each: _run(output, each) for each in DEMOS if name in (None, each)}
     if output.as_json and not name:
-        output.data({each: guard(answer, output.language).data for each, answer in answers.items()})
+        # Callers read every value as a verdict. The other answers are printed when they are named.
+        verdicts = {each: answer for each, answer in answers.items() if isinstance(answer, Verdict)}
+        output.data({each: guard(verdict, output.language).data for each, verdict in verdicts.items()})
         return
     for position, (each, answer) in enumerate(answers.items()):
         if position:

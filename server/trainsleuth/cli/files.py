@@ -31,7 +31,7 @@ def logs(output: Output, paths: tuple[str, ...], signatures: Path | None) -> Non
 @click.argument("report", type=click.File("rb"), default="-")
 @click.option(
     "--scenario",
-    type=click.Choice(["queue", "failure", "health", "starting", "stopped"]),
+    type=click.Choice(["queue", "failure", "health", "starting", "stopped", "gpu_node"]),
     help="The verdict's scenario.",
 )
 @click.option("--platform", help="The verdict's platform.")

@@ -246,7 +246,7 @@ class JobTools(Tools):
         self,
         report: Annotated[str, Field(description="Your draft, in Markdown")],
         scenario: Annotated[
-            Literal["queue", "failure", "health", "starting", "stopped"] | None,
+            Literal["queue", "failure", "health", "starting", "stopped", "gpu_node"] | None,
             Field(description="The verdict's scenario"),
         ] = None,
         cause: Annotated[str | None, Field(description="The verdict's cause")] = None,
