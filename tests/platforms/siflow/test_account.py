@@ -14,7 +14,7 @@ from trainsleuth.platforms.connect import platforms_meant
 from trainsleuth.platforms.recording import Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.account import SiFlowAccount
-from trainsleuth.platforms.siflow.api import parse_time
+from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.reports.guard import guard_error
 
 URL = f"https://console.siflow.cn/tasks/{TASK_ID}?region=cn-shanghai&cluster=hercules"
@@ -145,6 +145,6 @@ async def test_a_time_without_a_zone_is_noted_until_the_offset_is_set(siflow, mo
     st.text() | st.from_regex(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]{0,12}( ?[+-][0-9:]{0,6})?( \w+)?", fullmatch=True)
 )
 def test_any_text_is_a_time_or_none(text):
-    time = parse_time(text)
+    time = Api(None, None, None).moment(text)
 
     assert time is None or 2000 < time.year < 9000

@@ -136,8 +136,8 @@ async def test_pages_that_never_end_are_cut_off(siflow, proxy, monkeypatch):
 
 
 async def test_a_page_that_stays_down_leaves_the_others(siflow, proxy):
-    proxy.inject(faults.unavailable, "page=2")
+    proxy.inject(faults.unavailable, "page=3")
 
     found = await workloads(siflow, 450)
 
-    assert (len(found.items), found.complete, found.gaps[0].kind) == (250, False, "server_error")
+    assert (len(found.items), found.complete, found.gaps[0].kind) == (400, False, "server_error")

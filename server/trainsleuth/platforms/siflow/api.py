@@ -11,6 +11,7 @@ from httpx import codes
 
 from trainsleuth.errors import PlatformError
 from trainsleuth.model.base import Phrase
+from trainsleuth.platforms import moments
 from trainsleuth.platforms.gate import USER_AGENT, Gate, malformed
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.siflow import routes
@@ -87,23 +88,13 @@ class Api:
         return rows
 
     def moment(self, text: str) -> datetime | None:
-        time = parse_time(text)
-        return time and (time if time.tzinfo else time.replace(tzinfo=self.zone or UTC)).astimezone(UTC)
+        return moments.moment(_without_zone_name(text), self.zone or UTC)
 
     def notes_on_times(self, tasks: Iterable[TaskRow]) -> list[Phrase]:
-        time = next(filter(None, (parse_time(task.createTime) for task in tasks)), None)
+        time = next(filter(None, (moments.as_written(task.createTime) for task in tasks)), None)
         return [Phrase("note.siflow_no_zone")] if time and not time.tzinfo and not self.zone else []
 
 
-def parse_time(text: str) -> datetime | None:
-    """ISO 8601, Go's own form with the zone's name last, or seconds or milliseconds since the epoch."""
-    if not text:
-        return None
-    if text.isdigit() and re.fullmatch(r"[1-9][0-9]{9}(?:[0-9]{3})?", text):
-        return datetime.fromtimestamp(int(text[:10]), UTC)
-    try:
-        time = datetime.fromisoformat(text.rpartition(" ")[0] if text.count(" ") == 3 else text)
-    except ValueError:
-        return None
-    # A server's zero time, in year 1 or 1970, means unset.
-    return time if 2000 < time.year < 9000 else None
+def _without_zone_name(text: str) -> str:
+    """Go's own form has the zone's name after its offset."""
+    return text.rpartition(" ")[0] if text.count(" ") == 3 else text

@@ -1,14 +1,15 @@
-"""Reads a numbered listing, several pages at once. Pages can overlap, repeat, fail or never end."""
+"""SiFlow's numbered listings."""
 
 import asyncio
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
 from typing import Generic
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
 from trainsleuth.platforms.gate import malformed
+from trainsleuth.platforms.paging import Pages
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.replies import Page, RowT, TaskRow
@@ -17,15 +18,14 @@ from trainsleuth.platforms.wire import Route
 PAGE_SIZE = 200
 MAX_PAGES = 500
 LISTING_SECONDS = 25.0
-_PAGES_AT_ONCE = 16
 _LARGEST_PAGE = 5000
 
 
 @dataclass
 class Listing(Generic[RowT]):
-    found: dict[str, RowT] = field(default_factory=dict)
-    total: int | None = None
-    complete: bool = False
+    found: dict[str, RowT]
+    total: int | None
+    complete: bool
     # What stopped the listing, after its first page.
     error: TrainsleuthError | None = None
     # Why it holds the caller's tasks and not everyone's.
@@ -36,66 +36,52 @@ class Listing(Generic[RowT]):
         return list(self.found.values())
 
     def gaps(self, source: str, action: str) -> list[Gap]:
-        partial = TrainsleuthError("incomplete_listing", action=action, count=len(self.found))
-        return [] if self.complete else [(self.error or partial).as_gap(source)]
+        cut_short = TrainsleuthError("incomplete_listing", action=action, count=len(self.found))
+        return [] if self.complete else [(self.error or cut_short).as_gap(source)]
 
 
 async def read_pages(
     api: Api,
     route: Route[Page[RowT]],
     key: Callable[[RowT], str],
-    enough: Callable[[list[RowT]], bool],
+    enough: Callable[[Collection[RowT]], bool],
     /,
     *,
     deadline: float | None = None,
     **arguments: str | None,
 ) -> Listing[RowT]:
     """Raises only when the first page fails. A row without a `key` is left out."""
-    listing = Listing[RowT]()
+    first_page: dict[str, RowT] = {}
 
-    async def fetch(number: int, size: int = PAGE_SIZE) -> Page[RowT]:
+    async def fetch(number: int, size: int = PAGE_SIZE) -> tuple[dict[str, RowT], int | None]:
         page = await api.get(route, page=number, pageSize=size, **arguments)
         if page.rows is None and page.total is None:
             raise malformed(route)
-        return page
+        rows = {name: row for row in page.rows or [] if (name := key(row))}
+        first_page.update(rows if number == 1 else {})
+        return rows, page.total
 
-    async def fetch_later(number: int, size: int = PAGE_SIZE) -> Page[RowT] | None:
-        try:
-            return await fetch(number, size)
-        except TrainsleuthError as error:
-            listing.error = error
-            return None
-
-    def take(page: Page[RowT] | None) -> int:
-        known = len(listing.found)
-        if page:
-            listing.found |= {name: row for row in page.rows or [] if (name := key(row))}
-            # A count that the rows contradict is no count.
-            counts = (count for count in (page.total, listing.total) if count and count >= len(listing.found))
-            listing.total = next(counts, None)
-            listing.complete = len(listing.found) == listing.total if listing.total else not page.rows
-        return len(listing.found) - known
-
-    # The server can cap the size of a page.
-    size = added = take(await fetch(1))
-    number = 2
+    pages, error = Pages(fetch, MAX_PAGES), None
     try:
         async with asyncio.timeout_at(deadline or asyncio.get_running_loop().time() + LISTING_SECONDS):
-            while added and number <= MAX_PAGES and not (listing.complete or listing.error or enough(listing.rows)):
-                missing = math.ceil((listing.total - len(listing.found)) / size) if listing.total else 1
-                numbers = range(number, min(number + min(missing, _PAGES_AT_ONCE), MAX_PAGES + 1))
-                added, number = sum(map(take, await asyncio.gather(*map(fetch_later, numbers)))), numbers.stop
-            if not added and size == len(listing.found) < (listing.total or 0):
+            await pages.read(enough=enough)
+            if len(first_page) == len(pages.items) < (pages.total or 0) and not enough(pages.items):
                 # Only the first page is known to work: the SDK asks for no other, and makes it as large as it needs.
-                take(await fetch_later(1, min(listing.total or 0, _LARGEST_PAGE)))
+                large = Pages(partial(fetch, size=min(pages.total or 0, _LARGEST_PAGE)), 1)
+                await large.read()
+                pages = large
     except TimeoutError:
-        listing.error = TrainsleuthError("siflow_listing_slow", count=len(listing.found))
-    return listing
+        error = TrainsleuthError("siflow_listing_slow", count=len(pages.items))
+    except TrainsleuthError as failure:
+        error = failure
+    if error and not pages.items:
+        raise error
+    return Listing({key(row): row for row in pages.items}, pages.total, pages.complete, error)
 
 
 async def read_tasks(
     api: Api,
-    enough: Callable[[list[TaskRow]], bool],
+    enough: Callable[[Collection[TaskRow]], bool],
     filters: dict[str, str | None],
     *,
     everyones: bool = True,
@@ -125,5 +111,5 @@ def _usable_id(row: TaskRow) -> str:
     return row.uuid if routes.is_task_id(row.uuid) else ""
 
 
-def at_least(count: int) -> Callable[[list[RowT]], bool]:
+def at_least(count: int) -> Callable[[Collection[RowT]], bool]:
     return lambda rows: len(rows) >= count

@@ -1,22 +1,18 @@
 """Finds out which calls the key permits, by making the cheapest form of each."""
 
-import asyncio
 from collections.abc import Awaitable
-from typing import TypeVar
 
-from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.setup import Permission, Setup
+from trainsleuth.model.setup import Setup
+from trainsleuth.platforms.probing import UNREACHABLE, Prober
 from trainsleuth.platforms.siflow import routes, sdk
 from trainsleuth.platforms.siflow.account import SiFlowAccount
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.pools import read_quotas
 
-T = TypeVar("T")
-
 _EVERYONES = "tasks.list isTaskAdmin"
 # What the first call's failure says about every other call.
-_FATAL = ("siflow_key_rejected", "siflow_cluster_gone", "bad_endpoint", "connection", "timeout", "not_json", "redirect")
+_FATAL = ("siflow_key_rejected", "siflow_cluster_gone", *UNREACHABLE)
 
 
 async def check_setup(api: Api, account: SiFlowAccount | None, logs: sdk.SdkLogs | None) -> Setup:
@@ -26,21 +22,12 @@ async def check_setup(api: Api, account: SiFlowAccount | None, logs: sdk.SdkLogs
         setup.credentials = Phrase("setup.replay")
         return setup
     setup.credentials = Phrase("setup.environment", temporary=False) if account.key_id and account.secret else None
-    errors: dict[str, TrainsleuthError | None] = {}
-
-    async def probe(action: str, call: Awaitable[T]) -> T | None:
-        errors[action] = None
-        try:
-            return await call
-        except TrainsleuthError as error:
-            errors[action] = error
-            return None
-
-    listed = await probe(routes.LIST_TASKS.action, api.get(routes.LIST_TASKS, page=1, pageSize=1))
-    if (error := errors[routes.LIST_TASKS.action]) and (account.problem or error.kind in _FATAL):
+    prober = Prober("siflow_denied")
+    listed = await prober.probe(routes.LIST_TASKS.action, api.get(routes.LIST_TASKS, page=1, pageSize=1))
+    if (error := prober.errors[routes.LIST_TASKS.action]) and (account.problem or error.kind in _FATAL):
         setup.problem = error.phrase
         return setup
-    quotas = await probe(routes.QUOTAS.action, read_quotas(api))
+    quotas = await prober.probe(routes.QUOTAS.action, read_quotas(api))
     calls: dict[str, Awaitable[object]] = {
         _EVERYONES: api.get(routes.LIST_TASKS, page=1, pageSize=1, isTaskAdmin="true"),
         routes.POOL_USAGE.action: api.rows(routes.POOL_USAGE),
@@ -53,18 +40,8 @@ async def check_setup(api: Api, account: SiFlowAccount | None, logs: sdk.SdkLogs
         calls[routes.GET_TASK.action] = api.get(routes.GET_TASK, uuid=task_id)
         calls[routes.LIST_PODS.action] = api.rows(routes.LIST_PODS, uuid=task_id)
         calls |= {sdk.ACTION: logs.tail(task_id, 1)} if logs else {}
-    await asyncio.gather(*(probe(action, call) for action, call in calls.items()))
+    await prober.probe_all(calls)
     actions = [*(route.action for route in routes.ROUTES), _EVERYONES, sdk.ACTION]
-    setup.permissions = [_permission(action, errors, has_sdk=logs is not None) for action in actions]
+    needs = {routes.USER_QUOTAS.action: "pool", sdk.ACTION: "job" if logs else "sdk"}
+    setup.permissions = [prober.permission(action, needs.get(action, "job")) for action in actions]
     return setup
-
-
-def _permission(action: str, errors: dict[str, TrainsleuthError | None], *, has_sdk: bool) -> Permission:
-    if action not in errors:
-        needs = "sdk" if action == sdk.ACTION and not has_sdk else "pool" if "quotas" in action else "job"
-        return Permission(action=action, outcome="not_checked", detail=Phrase(f"setup.needs_{needs}"))
-    if (error := errors[action]) is None:
-        return Permission(action=action, outcome="permitted")
-    return Permission(
-        action=action, outcome="denied" if error.kind == "siflow_denied" else "failed", detail=error.phrase
-    )

@@ -3,9 +3,8 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Literal, TypeVar
+from typing import Literal
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gap import Gap
@@ -21,13 +20,12 @@ from trainsleuth.model.queue import (
     Standing,
     Statement,
 )
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import at_least, read_pages, read_tasks
 from trainsleuth.platforms.siflow.replies import PodRow, PolicyRow, QuotaRow, Task, TaskRow, UserQuotaRow
 from trainsleuth.platforms.siflow.tasks import WAITING, Size, gpus_in, size_of, stated_cause
-
-T = TypeVar("T")
 
 _PRIORITIES = {"high": 0, "medium": 1, "low": 2}
 _MOST_ROWS = 2000
@@ -72,13 +70,6 @@ class _PoolReader:
         self._running: list[TaskRow] = []
         self.facts = QueueFacts(standing=self._standing, quota_is_limit=False)
 
-    async def _or_gap(self, source: str, reading: Awaitable[T]) -> T | None:
-        try:
-            return await reading
-        except TrainsleuthError as error:
-            self._note([error.as_gap(source)])
-            return None
-
     def _note(self, gaps: list[Gap]) -> None:
         self.facts.gaps += [gap for gap in gaps if gap not in self.facts.gaps]
 
@@ -94,7 +85,7 @@ class _PoolReader:
 
     async def add_quotas(self) -> None:
         pool, kind, requested = self._task.resourcePool, self._size.instance_type, self._size.instances
-        rows = await self._or_gap("quota", read_quotas(self._api))
+        rows = await or_gap(read_quotas(self._api), "quota", self.facts.gaps)
         if rows is None or not kind:
             return
         of_pool = [row for row in rows if row.resourcePoolName == pool]
@@ -111,7 +102,8 @@ class _PoolReader:
             id=pool, capacity=Resources(gpu=gpus_in(kind, limit)), used=Resources(gpu=gpus_in(kind, used))
         )
         if len(own) == 1 and own[0].id:
-            found = await self._or_gap("user_quota", self._api.rows(routes.USER_QUOTAS, instanceQuotaId=own[0].id))
+            reading = self._api.rows(routes.USER_QUOTAS, instanceQuotaId=own[0].id)
+            found = await or_gap(reading, "user_quota", self.facts.gaps)
             self._user_quotas = [row for row in found or [] if row.instanceQuotaId in ("", own[0].id)]
         # What a total of zero means is not known: no share, or no limit.
         for row in self._user_quotas:
@@ -142,7 +134,7 @@ class _PoolReader:
     async def _tasks_in_pool(self, status: str) -> list[TaskRow]:
         pool = self._task.resourcePool
         reading = read_tasks(self._api, at_least(_MOST_ROWS), {"status": status, "resourcePools": pool or None})
-        if (listing := await self._or_gap("pool_tasks", reading)) is None:
+        if (listing := await or_gap(reading, "pool_tasks", self.facts.gaps)) is None:
             return []
         self._note(listing.gaps("pool_tasks", routes.LIST_TASKS.action))
         self._note([listing.refusal.as_gap("pool_tasks")] if listing.refusal else [])
@@ -197,7 +189,7 @@ class _PoolReader:
     async def _policies(self, scope: str) -> list[PolicyRow] | None:
         route = routes.NODE_POLICIES
         reading = read_pages(self._api, route, _policy_key, at_least(_MOST_ROWS), onlyEnabled="true", scope=scope)
-        if (listing := await self._or_gap("node_policies", reading)) is None:
+        if (listing := await or_gap(reading, "node_policies", self.facts.gaps)) is None:
             return None
         self._note(listing.gaps("node_policies", route.action))
         return listing.rows

@@ -6,11 +6,12 @@ from datetime import datetime
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.usage import UsageQuery, Workload, Workloads
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.siflow import routes
 from trainsleuth.platforms.siflow.api import Api
 from trainsleuth.platforms.siflow.paging import at_least, read_tasks
 from trainsleuth.platforms.siflow.pools import is_idle_pool, read_quotas
-from trainsleuth.platforms.siflow.replies import QuotaRow, TaskRow
+from trainsleuth.platforms.siflow.replies import TaskRow
 from trainsleuth.platforms.siflow.retries import families
 from trainsleuth.platforms.siflow.tasks import ENDED, PHASES, WAITING, gpus_in, size_of, was_preempted
 
@@ -31,11 +32,7 @@ async def read_workloads(api: Api, query: UsageQuery) -> Workloads:
         result.total = listing.total
         for unfinished in await asyncio.gather(*(_with_status(api, each, query) for each in _UNFINISHED)):
             rows = rows | unfinished
-    quotas: list[QuotaRow] = []
-    try:
-        quotas = await read_quotas(api)
-    except TrainsleuthError as error:
-        result.gaps.append(error.as_gap("quota"))
+    quotas = await or_gap(read_quotas(api), "quota", result.gaps) or []
     idle_pools = {row.resourcePoolName for row in quotas if is_idle_pool(row)}
     workloads = (_workload(api, family, idle_pools) for family in families(api, list(rows.values())))
     result.items = [each for each in workloads if not each.finished_at or each.finished_at >= query.since]
