@@ -34,7 +34,7 @@ async def main():
         with serving() as service:
 
             def small():
-                return timed(service, SMALL_JOB, culprit(2)["rank"])
+                return timed(service, SMALL_JOB, culprit(2, SMALL_JOB)["rank"])
 
             await small()
             print("| Diagnoses of two pods | Calls | Median | Slowest |\n|---|---|---|---|")

@@ -30,7 +30,8 @@ def test_the_demos_give_their_verdicts_with_no_account(run):
         "stacks": ("runtime.collective_mismatch", 2),
         "gpu": ("hardware.gpu_memory", None),
     }.items()  # fmt: skip
-    assert [verdict["coverage"]["gaps"] for verdict in verdicts.values()] == [[]] * len(verdicts)
+    gaps = [gap for verdict in verdicts.values() for gap in verdict["coverage"]["gaps"]]
+    assert [gap for gap in gaps if gap["kind"] != "not_supplied"] == []
 
 
 def test_the_verdict_has_the_fixed_keys(run):

@@ -45,3 +45,14 @@ async def test_a_job_without_pods_waits_in_its_status(pai, diagnose):
     verdict = await diagnose(starting(pai, 7, "Bidding"))
 
     assert verdict["waiting"]["step"] == "Bidding"
+
+
+async def test_a_start_whose_events_cannot_be_read_is_not_called_free_of_errors(pai, diagnose):
+    job = pai.add(make_job("EnvPreparing", created=NOW - timedelta(minutes=5)))
+    assert (await diagnose(job))["cause"] == "none"
+    pai.refuse("GetPodEvents", 500, "InternalError")
+
+    verdict = await diagnose(job)
+
+    assert verdict["cause"] == "unknown"
+    assert "no error" not in verdict["report"]

@@ -125,3 +125,9 @@ def test_a_progress_bar_s_redrawings_keep_one_line_number(diagnose):
     verdict = diagnose([bar + "[rank2]: Traceback (most recent call last):", *crash(2, OOM)[1:]])
 
     assert (verdict["rank"], verdict["evidence"][0]["line"], verdict["progress"]["last_step"]) == (2, 4, 39)
+
+
+def test_no_break_spaces_from_a_web_console_read_as_spaces(diagnose):
+    verdict = diagnose([line.replace(" ", "\xa0") for line in traceback(OOM, "[rank3]: ")])
+
+    assert (verdict["cause"], verdict["rank"]) == ("runtime.gpu_oom", 3)

@@ -155,6 +155,10 @@ class Dossier:
         )
         return [*(self.job_events.items if self.job_events else []), *of_pods, *self.given_events]
 
+    def failed_to_read(self, *kinds: WantKind) -> bool:
+        """Whether a source that the platform does have gave no answer."""
+        return any(want.kind in kinds and gap.kind != "not_supplied" for want, gap in self.gaps.items())
+
     def want_logs(self) -> list[Want]:
         """The likeliest pods come first, in case time runs out."""
         if not self.asks_for_logs:

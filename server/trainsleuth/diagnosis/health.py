@@ -167,6 +167,9 @@ def _nothing_to_rate(dossier: Dossier, silence: Silence | None) -> Conclusion | 
         return Conclusion("none", "inferred", summary=Phrase("summary.never_ran"), steps=[])
     if not dossier.digests or (job.phase == "running" and silence is None):
         return Conclusion("unknown", "symptom", summary=Phrase("summary.unrated"), steps=[Phrase("step.check_setup")])
+    if silence and silence.seconds and not silence.exact and dossier.failed_to_read("recent_output"):
+        summary = Phrase("summary.silence_unmeasured", silence=silence)
+        return Conclusion("unknown", "symptom", summary=summary, steps=[Phrase("step.ask_later"), _CAPTURE[0]])
     return None
 
 

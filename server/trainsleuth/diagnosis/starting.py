@@ -70,6 +70,9 @@ def _no_error(dossier: Dossier, waiting: Waiting) -> Conclusion:
     steps = [Phrase("step.overdue_start"), Phrase("step.compare_nodes")] if overdue else [Phrase("step.wait_for_start")]
     if dossier.job.scheduled_at is None:
         steps = [Phrase("step.ask_later")]
+    if dossier.failed_to_read("job_events", "pod_events"):
+        # The usual steps say that the events show no error.
+        return Conclusion("unknown", "symptom", evidence, culprit, summary=summary, steps=[Phrase("step.check_setup")])
     if overdue:
         return Conclusion("unknown", "symptom", evidence, culprit, summary=summary, steps=steps)
     return Conclusion("none", "inferred", evidence, summary=summary, steps=steps)

@@ -137,7 +137,8 @@ class LineParser:
             yield inner
 
     def _without_prefixes(self, number: int, raw: str) -> Line:
-        text = raw if raw.isprintable() else strip_controls(raw)
+        # Text copied from a web console is indented with no-break spaces.
+        text = raw if raw.isprintable() else strip_controls(raw).replace("\xa0", " ")
         found: dict[str, str] = {}
         start = 0
         for _ in range(6):
