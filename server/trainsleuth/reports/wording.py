@@ -111,6 +111,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(forms=forms)
     environment.filters.update(
         code=_code,
+        name=_name,
         block=_block,
         cell=_cell,
         listed=_list,
@@ -135,6 +136,12 @@ def _show(context: Context, value: object) -> Markdown:
 @jinja2.pass_context
 def _code(context: Context, value: object) -> Markdown:
     return code_span(_wording(context).quote(str(value)))
+
+
+@jinja2.pass_context
+def _name(context: Context, value: str) -> Markdown:
+    """Anyone can name a job, so a name that could read as a sentence is set apart as code."""
+    return _code(context, value) if " " in value or not value.isascii() else _show(context, value)
 
 
 @jinja2.pass_context
