@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.submission import ClusterFit, NodeFit, QuotaRoom, Submission
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.kubernetes import kinds, packing, placement, scheduling
 from trainsleuth.platforms.kubernetes import resources as api
 from trainsleuth.platforms.kubernetes.kinds import PodSet
 from trainsleuth.platforms.kubernetes.objects import NodeObject, PodSpec, Queue, Reference, ResourceQuota, Taint
 from trainsleuth.platforms.kubernetes.quantities import Amounts, amounts, pod_request, times, total
 from trainsleuth.platforms.kubernetes.queues import summed
-from trainsleuth.platforms.kubernetes.resources import Cluster, or_gap
+from trainsleuth.platforms.kubernetes.resources import Cluster
 from trainsleuth.platforms.manifests.kubernetes import pod_sets
 
 _KUEUE_LABEL = "kueue.x-k8s.io/queue-name"

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from trainsleuth.errors import TrainsleuthError
+from trainsleuth.platforms import bounded
 from trainsleuth.platforms.registry.api import ACCEPTED, TOKEN
 from trainsleuth.platforms.wire import Route, Wire
 
@@ -100,10 +102,10 @@ def docker_login(host: str) -> str | None:
     """What `docker login` stored in its config file. A credential helper is a program, and is not run."""
     path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
     try:
-        entry = {bare_host(name): each for name, each in json.loads(path.read_bytes())["auths"].items()}[
-            bare_host(host)
-        ]
+        with path.open("rb") as file:
+            logins = json.loads(bounded.read_text(file, path.name, bounded.SETTINGS_BYTES))["auths"]
+        entry = {bare_host(name): each for name, each in logins.items()}[bare_host(host)]
         login = entry.get("auth") or b64encode(f"{entry['username']}:{entry['password']}".encode()).decode()
         return login if re.fullmatch(r"[A-Za-z0-9+/=]+", login) else None
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, TrainsleuthError):
         return None

@@ -1,13 +1,9 @@
 """The gateway's objects, read through the gate: a page at a time, and each request once."""
 
-import asyncio
-from collections import defaultdict
-from collections.abc import Awaitable
-from typing import Any, TypeVar
 
 from trainsleuth.errors import PlatformError, TrainsleuthError
-from trainsleuth.model.gap import Gap
 from trainsleuth.platforms.gate import Gate
+from trainsleuth.platforms.once import Once
 from trainsleuth.platforms.rlark.dialect import reword
 from trainsleuth.platforms.rlark.objects import ItemT, Page
 from trainsleuth.platforms.wire import Route, W
@@ -15,28 +11,22 @@ from trainsleuth.platforms.wire import Route, W
 PAGE_SIZE = 500
 MOST_PAGES = 40
 
-T = TypeVar("T")
-
 
 class Gateway:
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
-        self._answers: dict[object, Any] = {}
-        self._asking: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._once = Once()
 
     async def get(self, route: Route[W], **arguments: str | int | None) -> W:
-        """A failure is remembered too: all of a job's logs come in one reply, which each pod would ask for again."""
-        key = route.request(arguments).key
-        async with self._asking[key]:
-            if key not in self._answers:
-                try:
-                    self._answers[key] = await self.gate.get(route, **arguments)
-                except PlatformError as error:
-                    self._answers[key] = reword(error, route)
-        answer: W | PlatformError = self._answers[key]
-        if isinstance(answer, PlatformError):
-            raise answer.with_traceback(None)
-        return answer
+        """All of a job's logs come in one reply, which each pod would otherwise ask for again."""
+
+        async def read() -> W:
+            try:
+                return await self.gate.get(route, **arguments)
+            except PlatformError as error:
+                raise reword(error, route) from None
+
+        return await self._once.ask(route.request(arguments).key, read)
 
     async def select(self, route: Route[Page[ItemT]], label: str | None = None) -> list[ItemT]:
         """All of them, from every namespace. A part of a list would read as if the rest did not exist, so it raises."""
@@ -56,11 +46,3 @@ class Gateway:
             if len(found) == known:
                 break
         raise TrainsleuthError("incomplete_listing", action=route.action, count=len(found))
-
-
-async def or_gap(reading: Awaitable[T], source: str, gaps: list[Gap]) -> T | None:
-    try:
-        return await reading
-    except TrainsleuthError as error:
-        gaps.append(error.as_gap(source))
-        return None

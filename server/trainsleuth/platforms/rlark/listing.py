@@ -6,8 +6,9 @@ from datetime import datetime
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import Job, JobFilter, JobList
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.rlark import routes
-from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.gateway import Gateway
 from trainsleuth.platforms.rlark.jobs import STATED_PHASES, translate_job
 from trainsleuth.platforms.rlark.objects import JobObject, PodObject
 from trainsleuth.platforms.rlark.reading import Found

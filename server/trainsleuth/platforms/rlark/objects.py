@@ -1,21 +1,15 @@
 """The fields that are kept of the gateway's replies. Environments, scripts and keys are not among them."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
+from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire, Wire
 
 DISPLAY_NAME = "rlark.io/display-name"
 GPU_MODEL = "rlark.io/gpu-model"
 DEVICE_MODEL = "rlark.io/device-model"
-
-
-def _real_time(time: datetime) -> datetime:
-    if not 2000 < time.year < 9000:
-        raise ValueError("Go writes a time that was never set as the year 1")
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _kept_annotations(annotations: dict[str, str]) -> dict[str, str]:
@@ -33,7 +27,6 @@ def _lines(text: Any) -> Any:
     return (text.removesuffix("\n").split("\n") if text else []) if isinstance(text, str) else text
 
 
-Time = Annotated[datetime, AfterValidator(_real_time)] | None
 # Only whether it is there is kept.
 Present = Annotated[bool, BeforeValidator(bool)]
 Quantities = dict[str, str]

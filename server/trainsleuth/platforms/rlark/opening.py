@@ -8,12 +8,13 @@ from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
 from trainsleuth.model.inventory import ImageRegistry, Inventory, StorageClass
 from trainsleuth.platforms.base import Platform, Target
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.rlark import routes
 from trainsleuth.platforms.rlark.account import ENDPOINT, RlarkAccount, find_account, setting
 from trainsleuth.platforms.rlark.dialect import RlarkDialect
-from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.gateway import Gateway
 from trainsleuth.platforms.rlark.inventory import translate_node
 from trainsleuth.platforms.rlark.platform import RlarkPlatform
 from trainsleuth.platforms.wire import unwrap

@@ -1,6 +1,5 @@
 """RLark behind `Platform`."""
 
-import asyncio
 import re
 from collections.abc import Awaitable
 from datetime import datetime
@@ -9,11 +8,12 @@ from trainsleuth.errors import PlatformError, TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import ChosenBy, Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
-from trainsleuth.model.setup import Permission, Setup
+from trainsleuth.model.setup import Setup
 from trainsleuth.model.telemetry import Events, NodeHealth, NodeSign, PodLog
 from trainsleuth.platforms.base import Platform
 from trainsleuth.platforms.choosing import choose_job
 from trainsleuth.platforms.gate import malformed
+from trainsleuth.platforms.probing import Prober
 from trainsleuth.platforms.rlark import events, listing, reading, routes
 from trainsleuth.platforms.rlark.gateway import Gateway
 from trainsleuth.platforms.rlark.jobs import translate_job
@@ -96,7 +96,7 @@ class RlarkPlatform(Platform):
             **{route.action: get(route, name=_PROBE) for route in (routes.LOGS, routes.POD_EVENTS)},
             **{route.action: get(route) for route in (routes.STORAGE_CLASSES, routes.REGISTRIES)},
         }
-        setup.permissions = list(await asyncio.gather(*(_permission(*probe) for probe in probes.items())))
+        setup.permissions = await Prober("gateway_denied", harmless=["not_on_gateway"]).probe_all(probes)
         return setup
 
     async def _choose(self) -> tuple[str, ChosenBy | None]:
@@ -120,13 +120,3 @@ class RlarkPlatform(Platform):
         if name not in self._found:
             self._found[name] = await reading.read_job(self._gateway, await self._get(name))
         return self._found[name]
-
-
-async def _permission(action: str, probe: Awaitable[object]) -> Permission:
-    try:
-        await probe
-    except TrainsleuthError as error:
-        if error.kind != "not_on_gateway":
-            outcome = "denied" if error.kind == "gateway_denied" else "failed"
-            return Permission.model_validate({"action": action, "outcome": outcome, "detail": error.phrase})
-    return Permission(action=action, outcome="permitted")

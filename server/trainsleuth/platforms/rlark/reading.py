@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.first_run import StartLog
 from trainsleuth.model.gap import Gap
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.rlark import routes, wrappers
 from trainsleuth.platforms.rlark.events import own_events
-from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.gateway import Gateway
 from trainsleuth.platforms.rlark.objects import EventObject, JobObject, PodObject
 from trainsleuth.platforms.rlark.tasks import Task, tasks_of
 from trainsleuth.platforms.wire import echo

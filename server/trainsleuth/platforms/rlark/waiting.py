@@ -6,9 +6,10 @@ from collections import defaultdict
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.inventory import InventoryNode
 from trainsleuth.model.queue import NodeGroup, Obstacle, QueueFacts, SchedulerView, Statement
+from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.rlark import routes
 from trainsleuth.platforms.rlark.events import describe
-from trainsleuth.platforms.rlark.gateway import Gateway, or_gap
+from trainsleuth.platforms.rlark.gateway import Gateway
 from trainsleuth.platforms.rlark.inventory import translate_node
 from trainsleuth.platforms.rlark.reading import Found
 from trainsleuth.platforms.rlark.tasks import NOWHERE, Task
