@@ -1,11 +1,8 @@
 """Each rule, with a change to a sound job that breaks it and no other check."""
 
-import re
-from pathlib import Path
-
 import pytest
 
-from tests.support.preflight import RUN_SCRIPT, node, task
+from tests.support.preflight import RUN_SCRIPT, node, reference_rows, task
 from trainsleuth.diagnosis.preflight.checklist import KUBERNETES_CHECKS, RLARK_CHECKS
 
 GPUS = "nvidia.com~gpu"
@@ -68,6 +65,12 @@ FAILURES = [
     ("config-valid", "defaults_entry", {"config/defaults": {"model": "a"}}, "defaults"),
     ("config-valid", "defaults_cycle", {"config/defaults": ["ppo"]}, "- ppo"),
     ("config-valid", "override_key", overriding("actor.micro_batch=4"), "micro_batch=4"),
+    (
+        "config-valid",
+        "override_key",
+        {"config/rollout/model": "${actor.model}", **overriding("rollout.model.model_path=/a")},
+        "=/a",
+    ),
     ("config-valid", "override_exists", overriding("+actor.micro_batch_size=4"), "+actor"),
     ("config-valid", "override_syntax", overriding("actor.model.model_path=/a=b"), "/a=b"),
     ("config-valid", "override_sweep", overriding("actor.micro_batch_size=2,4"), "2,4"),
@@ -212,6 +215,26 @@ WARNINGS = [
     ("working-directory", "no_directory", script(RUN_SCRIPT.partition("\n")[2]), "python"),
     ("head-node", "head_nodes", {"nodes/+": node("n3", "actor")}, "nodeSelector"),
     ("persistent-output", "output_not_kept", overriding("runner.logger.log_path=/out\ncp -r /out /mnt/data"), "=/out"),
+    *(
+        ("persistent-output", "output_not_kept", script(saver, f"{RUN_SCRIPT} runner.logger.log_path=/out"), "=/out")
+        for saver in ("trap 'cp -r /out /mnt/data' EXIT", "while sleep 60; do rsync -a /out /mnt/data; done &")
+    ),
+    (
+        "persistent-output",
+        "output_unresolved",
+        script("source /mnt/data/run.env", RUN_SCRIPT + " runner.logger.log_path=${OUT:-/tmp}"),
+        "${OUT",
+    ),
+    (
+        "persistent-output",
+        "output_unresolved",
+        {
+            "config/runner/logger/log_path": "${oc.env:OUT,/tmp}",
+            "first/main/envFrom": [{"configMapRef": {"name": "a"}}],
+        },
+        "log_path",
+    ),
+    ("config-valid", "group_unread", {"config/defaults": ["a/b"], **overriding("--config-dir /opt/more")}, "a/b"),
     ("persistent-output", "output_unresolved", overriding("runner.logger.log_path=$OUT/run"), "$OUT"),
     ("persistent-output", "output_unresolved", overriding("runner.logger.log_path=/mnt/$VOLUME/run"), "$VOLUME"),
     ("mount-shadowing", "hides_system", mounted("/opt/conda"), "name: data"),
@@ -242,6 +265,9 @@ HARMLESS = [
     overriding("cluster.num_nodes=$RLARK_TOTAL_NODES +actor.seed=1 ~runner.save_interval ++a.b=[1,2] hydra.run.dir=."),
     overriding("runner.logger.log_path=/mnt/data/$(date +%F)"),
     {"second/prepareScript": "test -d /mnt/data || { echo missing; exit 1; }\nsleep inf &"},
+    {"second/prepareScript": "command -v ray ||\n  exit 1\nfunction die {\n  echo $1\n  exit 1\n}"},
+    script("cd /mnt/data/RLinf", "source switch_env openvla", "xvfb-run python train.py --config-name=ppo"),
+    script(RUN_SCRIPT, "python examples/embodiment/run_eval.py --config-name ppo_eval"),
     {"second/pod/hostIPC": True, "second/main/volumeMounts/1": ...},
     {"first/tensorBoardDir": "/mnt/data/results/tensorboard"},
     {"config/env/train": {"env_type": "realworld", "override_cfg": {"is_dummy": True}}},
@@ -397,8 +423,15 @@ def test_robots_are_resources_of_their_group(files, rule, change):
     ]
 
 
-def test_the_reference_explains_every_check_and_no_other():
-    page = (Path(__file__).parents[2] / "references/preflight-checks.md").read_text(encoding="utf-8")
+def test_every_check_that_can_fail_has_a_case_that_breaks_only_it():
+    """That of the registry is in test_sources.py."""
+    failing = {check for check, _, fails, *_ in reference_rows()[: len(RLARK_CHECKS)] if fails}
 
-    listed = re.findall(r"(?m)^\| `([a-z-]+)` \|", page)
-    assert listed == [check.id for check in (*RLARK_CHECKS, *KUBERNETES_CHECKS)]
+    assert {check for check, *_ in FAILURES} == failing - {"image-pullable"}
+
+
+def test_the_reference_explains_every_check_and_no_other():
+    assert [row[0] for row in reference_rows()] == [check.id for check in (*RLARK_CHECKS, *KUBERNETES_CHECKS)]
+    assert [bool(row[4]) for row in reference_rows()[: len(RLARK_CHECKS)]] == [
+        check.attests is not None for check in RLARK_CHECKS
+    ]

@@ -106,6 +106,18 @@ def test_the_search_path_of_the_container_is_found_in_the_checkout(tmp_path):
     assert (unset.tree["env.steps"].value, [each.rule for each in unset.findings]) == (10, ["variable_unset"])
 
 
+def test_a_file_is_missing_only_where_the_folder_has_all_the_groups(tmp_path):
+    save(tmp_path / "config/env/mine.yaml", "steps: 10")
+    search = "hydra: {searchpath: ['file:///workspace/RLinf/examples/embodiment/config']}"
+
+    def found(defaults):
+        config = composed(save(tmp_path / "config/main.yaml", f"defaults: [{defaults}]\n{search}"))
+        return [(each.status, each.rule) for each in config.findings]
+
+    assert found("env/mine, env/libero, model/pi0") == [("warn", "group_unread")]
+    assert found("env/mien") == [("fail", "group_missing")]
+
+
 def test_nothing_of_ours_is_read_imported_or_constructed(tmp_path, monkeypatch):
     marker = tmp_path / "ran"
     save(tmp_path / "planted/__init__.py", f"open({str(marker)!r}, 'w')")

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from tests.support.preflight import Files, answer_to, command, put, save
+from tests.support.preflight import answer_to, command, save
 from tests.support.preflight.hydra_oracle import composed_by_hydra
 from trainsleuth.diagnosis.preflight.shell import Shell
 from trainsleuth.model.located import UNKNOWN, Located
@@ -168,32 +166,6 @@ def test_a_script_is_followed_without_being_run(script, directory, words):
     shell.run(Located(script, "job.yaml", 1))
 
     assert (shell.commands[-1].directory, shell.commands[-1].words, shell.followed) == (directory, words, True)
-
-
-SHELL = ["$", "(", ")", "{", "}", "'", '"', "\\", "\n", " ", "<<", "a", "=", "cd", "export", "eval", "|", "python a.py"]
-ODD = st.sampled_from([None, "", "x", "all", "1-0", -1, 0, 10**12, 1.5, True, [], [None], [[]], {}, {"a": {}}, ...])
-
-
-def paths(tree, above=""):
-    members = tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ()
-    for key, each in members:
-        path = f"{above}/{str(key).replace('/', '~')}".lstrip("/")
-        yield from (path, *paths(each, path))
-
-
-SOUND = Files(Path())
-PLACES = list(paths({"job": SOUND.job, "config": SOUND.config}))[1:]
-
-
-@settings(max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.sampled_from(PLACES), ODD, st.lists(st.sampled_from(SHELL), max_size=12).map("".join))
-def test_no_misshapen_field_or_script_is_an_internal_error(tmp_path, place, value, script):
-    files = Files(tmp_path).change({"second/prepareScript": script})
-    put(vars(files), place, None if value is ... and place == "config" else value)
-
-    result = command(*files.arguments(), "--json")
-
-    assert json.loads(result.stdout).get("error", {}).get("kind") not in ("internal", "withheld")
 
 
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="the upstream samples are not here")

@@ -6,6 +6,8 @@ from typing import Any
 
 # Stands in a value for a part that is known only at run time. Hydra's grammar takes it as an ordinary word.
 UNKNOWN = "__unknown__"
+# A key of an environment that has further variables, whose names are not known.
+OTHER_VARIABLES = "*"
 
 
 @dataclass(frozen=True, slots=True)

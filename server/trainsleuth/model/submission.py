@@ -44,6 +44,8 @@ class Task:
     container: Located
     # With the init containers and the sidecars.
     containers: list[Located]
+    # The others that run beside it.
+    sidecars: list[Located]
     env: dict[str, str]
     mounts: list[Mount]
     # Of one pod, by resource name.

@@ -162,8 +162,10 @@ def _judged(case: Case, config: SourceText | None, request: Request, access: Acc
         # Hydra's and OmegaConf's grammars take longer to import than everything else takes to run.
         from trainsleuth.platforms.manifests.composition import compose
 
-        launch = case.launch
-        case.config = compose(config, launch.overrides if launch else [], launch.env if launch else {}, access.folders)
+        overrides, env, folder = (
+            (each.overrides, each.env, each.config_dir) if (each := case.launch) else ([], {}, None)
+        )
+        case.config = compose(config, overrides, env, access.folders, folder)
     result = judge(case)
     if (whole := result.final_config) is None:
         return result

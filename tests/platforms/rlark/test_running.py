@@ -7,6 +7,7 @@ from tests.support.rlark import CLUSTER, ago, logs, task
 from tests.support.rlark.calls import diagnose, first_run, quoted, training
 
 GPU_OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 NO_MODULE = "ModuleNotFoundError: No module named 'mani_skill'"
 
 
@@ -229,6 +230,29 @@ def test_an_offline_node_is_lost_unless_it_is_cordoned(rlark, cordoned, cause):
     node = rlark.node_of(job.pod("env-0"))
     node["status"]["phase"], node["spec"]["unschedulable"] = "Offline", cordoned
     assert diagnose(job)["cause"] == cause
+
+
+def test_a_blamed_node_s_other_jobs_are_its_history(rlark):
+    job, also, bystander, elsewhere = (training(rlark, name=name) for name in ("now", "also", "bystander", "elsewhere"))
+    node = job.pod("env-0").node
+    also.pod("env-0").node = bystander.pod("env-0").node = node
+    for each, error in ((job, ECC), (also, ECC), (bystander, NO_MODULE), (elsewhere, ECC)):
+        each.head.crash_loop(each.head.log + logs.worker_error(each.pod("env-0").ip, error))
+
+    history = diagnose(job)["node_history"]
+
+    assert (history["node"], history["culprit_in"], history["present_in"]) == (node, ["also"], ["bystander"])
+    assert history["complete"]
+
+
+def test_a_node_s_history_is_not_called_complete_once_a_stopped_job_has_lost_its_pods(rlark):
+    job = training(rlark)
+    training(rlark, name="earlier").stop()
+    job.head.crash_loop(job.head.log + logs.worker_error(job.pod("env-0").ip, ECC))
+
+    history = diagnose(job)["node_history"]
+
+    assert (history["culprit_in"], history["complete"]) == ([], False)
 
 
 def test_a_cluster_whose_agent_is_down_is_not_rated(rlark):

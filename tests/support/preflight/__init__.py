@@ -103,6 +103,22 @@ def save(path, value):
     return path
 
 
+def reference_rows():
+    """The cells of each check's row in the reference."""
+    page = (Path(__file__).parents[3] / "references/preflight-checks.md").read_text(encoding="utf-8")
+    return [[cell.strip(" `") for cell in row.split("|")[1:-1]] for row in page.splitlines() if row.startswith("| `")]
+
+
+def signed(draft):
+    """A launch record with its blanks filled in and every statement attested."""
+    record = deepcopy(draft)
+    for section in ("code", "versions", "expected_logs"):
+        record["launch_manifest"][section] = dict.fromkeys(record["launch_manifest"][section], "none")
+    for entry in record["attestations"].values():
+        entry["attested_by"] = "tester"
+    return record
+
+
 def command(*arguments, stdin=None):
     return CliRunner().invoke(trainsleuth, ["preflight", *map(str, arguments)], stdin, catch_exceptions=False)
 

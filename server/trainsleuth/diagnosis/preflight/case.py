@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from trainsleuth.diagnosis.preflight.launch import Launch, read_launch
 from trainsleuth.diagnosis.preflight.layout import Layout
@@ -12,6 +13,7 @@ from trainsleuth.model.inventory import Inventory, InventoryNode
 from trainsleuth.model.located import Located
 from trainsleuth.model.preflight import Config, Finding, Input
 from trainsleuth.model.submission import ClusterFit, Submission, Task
+from trainsleuth.redaction import redact_data
 
 # A check gives what it found, and the inputs that it lacks.
 Outcomes = Iterator[Finding | Input]
@@ -52,6 +54,15 @@ class Case:
     def config_secrets(self) -> list[tuple[str, Located]]:
         values = self.config.tree.walk() if self.config else ()
         return [(path, at) for path, at in values if at.text and is_secret(path.rpartition(".")[2], at.text)]
+
+    def redacted(self, value: Any) -> Any:
+        """Keys too: here they are the user's own text, such as a task's name or a mount's path."""
+        return self._keys_redacted(redact_data(value, self.secrets))
+
+    def _keys_redacted(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {redact_data(key, self.secrets): self._keys_redacted(each) for key, each in value.items()}
+        return list(map(self._keys_redacted, value)) if isinstance(value, list) else value
 
     def image_of(self, task: Task) -> ImageFacts | None:
         return (self.images or {}).get(task.image.text)

@@ -53,22 +53,31 @@ def quota_fit(case: Case) -> Outcomes:
 
 
 def process_count(case: Case) -> Outcomes:
-    job = case.job
     for task, launch in case.launches:
-        counted = False
         for command in launch.shell.commands:
-            programs = {posixpath.basename(word) for word in command.words}
-            if programs & _MPI_LAUNCHERS:
-                yield from _in_all(job, command.option("-np", "--np") or command.option("-n"))
-            elif "accelerate" in programs:
-                yield from _in_all(job, command.option("--num_processes"))
-            elif programs & _TORCH_LAUNCHERS or posixpath.basename(command.words[0]) == "deepspeed":
-                given = command.option("--nproc_per_node", "--num_gpus") or _from_env(command, "PET_NPROC_PER_NODE")
-                counted = True
-                yield from _per_pod(task, given or job.processes_per_pod)
-                yield from _node_count(job, task, command.option("--nnodes"))
-        if not counted:
-            yield from _per_pod(task, job.processes_per_pod)
+            # A branch can be there for another size of job.
+            found = _counts(case.job, task, command)
+            yield from found if command.is_certain else map(Finding.as_warning, found)
+        if not any(map(_starts_local_processes, launch.shell.commands)):
+            yield from _per_pod(task, case.job.processes_per_pod)
+
+
+def _starts_local_processes(command: Command) -> bool:
+    programs = [posixpath.basename(word) for word in command.words]
+    return programs[0] == "deepspeed" or not _TORCH_LAUNCHERS.isdisjoint(programs)
+
+
+def _counts(job: Submission, task: Task, command: Command) -> Iterator[Finding]:
+    programs = {posixpath.basename(word) for word in command.words}
+    if programs & _MPI_LAUNCHERS:
+        yield from _in_all(job, command.option("-np", "--np") or command.option("-n"))
+    elif "accelerate" in programs:
+        is_shared = _is_one_part(job) and (machines := command.option("--num_machines")) and machines.text != "1"
+        yield from _in_all(job, None if is_shared else command.option("--num_processes"))
+    elif _starts_local_processes(command):
+        given = command.option("--nproc_per_node", "--num_gpus")
+        yield from _per_pod(task, given or job.processes_per_pod or _from_env(command, "PET_NPROC_PER_NODE"))
+        yield from _node_count(job, task, command.option("--nnodes"))
 
 
 def _from_env(command: Command, name: str) -> Located | None:
@@ -85,6 +94,11 @@ def _per_pod(task: Task, at: Located | None) -> Iterator[Finding]:
         yield report("processes_per_pod", effect, at, task.name, processes=count, gpus=task.gpus)
 
 
+def _is_one_part(job: Submission) -> bool:
+    """A training is also written as a Pod or a Job for each of its nodes."""
+    return job.kind in ("Pod", "Job") and job.pods == 1
+
+
 def _in_all(job: Submission, at: Located | None) -> Iterator[Finding]:
     gpus = sum(task.gpus * task.replicas for task in job.tasks)
     if at and gpus and (count := _number(at.text)) and count != gpus:
@@ -94,7 +108,7 @@ def _in_all(job: Submission, at: Located | None) -> Iterator[Finding]:
 
 def _node_count(job: Submission, task: Task, at: Located | None) -> Iterator[Finding]:
     """An elastic range is written `least:most`."""
-    if not at or not task.runs_own_processes or job.kind == "Pod":
+    if not at or not task.runs_own_processes or _is_one_part(job):
         return
     least, most = _number(at.text.partition(":")[0]), _number(at.text.rpartition(":")[2])
     if least and least > job.pods:

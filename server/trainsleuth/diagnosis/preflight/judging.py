@@ -8,8 +8,7 @@ from trainsleuth.diagnosis.preflight.case import Case
 from trainsleuth.diagnosis.preflight.checklist import Check, checks_for
 from trainsleuth.diagnosis.preflight.layout import row_of
 from trainsleuth.model.base import Phrase
-from trainsleuth.model.preflight import Attestations, CheckStatus, Finding, Input, PreflightResult, Status
-from trainsleuth.redaction import redact_data
+from trainsleuth.model.preflight import Attestations, CheckStatus, Finding, Input, PreflightResult, RankRow, Status
 
 _SHOWN_FINDINGS = 25
 _SHOWN_REPEATS = 8
@@ -32,13 +31,13 @@ def judge(case: Case) -> PreflightResult:
         kind=job.kind,
         file=job.at.file,
         checks=checks,
-        findings=[_without(case.secrets, each) for each in _fairly(findings)],
+        findings=[_redacted(case, each) for each in _fairly(findings)],
         finding_count=len(findings),
         attestations=Attestations(
             needed=sum(check.attestation is not None for check in checks),
             attested=sum(check.attestation == "attested" for check in checks),
         ),
-        placement=rows,
+        placement=[RankRow(**{name: case.redacted(value) for name, value in row}) for row in rows],
         overrides=records.overrides(case),
         final_config=records.final_config(case),
         defaults=list(_defaults(case)) if job.is_wrapped else [],
@@ -93,10 +92,10 @@ def _fairly(findings: list[Finding]) -> list[Finding]:
     return [findings[index] for index in sorted(index for *_, index in sorted(turns)[:_SHOWN_FINDINGS])]
 
 
-def _without(secrets: list[str], finding: Finding) -> Finding:
+def _redacted(case: Case, finding: Finding) -> Finding:
     for phrase in (finding.problem, finding.consequence, finding.fix):
         for name, value in phrase.values.items():
-            phrase.values[name] = redact_data(value[:_SHOWN_REPEATS] if isinstance(value, list) else value, secrets)
+            phrase.values[name] = case.redacted(value[:_SHOWN_REPEATS] if isinstance(value, list) else value)
     return finding
 
 

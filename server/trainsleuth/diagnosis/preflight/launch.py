@@ -48,7 +48,16 @@ LAUNCHERS = {
 _FORWARDED = {"STEPS": "runner.max_steps", "SAVE_INTER": "runner.save_interval", "NODES": "cluster.num_nodes"}
 _HYDRA_FLAGS = ("--config-name", "-cn", "--config-path", "-cp", "--config-dir", "-cd")
 _OVERRIDE = re.compile(r"[+~]{0,2}[\w@][\w./@\[\]-]*=.*|~[\w./@]+", re.DOTALL)
-_RUNNERS = re.compile(r"python[\d.]*|bash|sh|torchrun|deepspeed|accelerate|uv|conda|exec|nohup|time|timeout|stdbuf|ray")
+RUNNERS = re.compile(
+    r"python[\d.]*|bash|sh|torchrun|deepspeed|accelerate|mpirun|mpiexec|horovodrun|ray"
+    r"|uv|conda|exec|nohup|time|timeout|stdbuf|numactl|xvfb-run"
+)
+# What an operator or an Indexed Job sets, so that a script's default for one does not apply.
+_FROM_OPERATOR = (
+    *("WORLD_SIZE", "RANK", "JOB_COMPLETION_INDEX", "VC_WORKER_NUM", "VC_MASTER_NUM"),
+    *("PET_NNODES", "PET_NODE_RANK"),
+)
+_MOST_ARGUMENTS = 300
 _YAML = re.compile(r"\.ya?ml\b")
 
 
@@ -66,6 +75,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     # Where the script does something to the config that cannot be followed.
     doubt: Located | None = None
+    # A further folder of config groups.
+    config_dir: str | None = None
 
     def override(self, key: str) -> Located | None:
         given = [at for at in self.overrides if at.text.lstrip("+").startswith(f"{key}=")]
@@ -75,7 +86,10 @@ class Launch:
 def read_launch(submission: Submission, task: Task, image_directory: str | None) -> Launch:
     given = {"RLARK_TOTAL_NODES": str(submission.pods), "RLINF_NODE_RANK": str(task.first_rank)}
     directory = task.container["workingDir"].text or image_directory or UNKNOWN
-    shell = Shell(task.env | (given if submission.is_wrapped else {}), directory)
+    env = task.env | given if submission.is_wrapped else dict.fromkeys(_FROM_OPERATOR, UNKNOWN) | task.env
+    if per_pod := submission.processes_per_pod:
+        env.setdefault("PET_NPROC_PER_NODE", per_pod.text)
+    shell = Shell(env, directory)
     before_last = 0
     for script in task.scripts:
         before_last = len(shell.commands)
@@ -88,6 +102,8 @@ def read_launch(submission: Submission, task: Task, image_directory: str | None)
     program = posixpath.basename(command.words[index])
     arguments = [at.holding(word) for word, at in zip(command.words, command.places, strict=True)][index + 1 :]
     edit = next((each.at for each in shell.commands if _edits_config(each)), None)
+    if len(arguments) > _MOST_ARGUMENTS:
+        arguments, edit = arguments[:_MOST_ARGUMENTS], command.at
     if launcher := LAUNCHERS.get(program):
         return _through_launcher(shell, command, command.words[index], launcher, arguments, edit)
     name = command.option("--config-name", "-cn") or command.option("--config")
@@ -102,12 +118,13 @@ def read_launch(submission: Submission, task: Task, image_directory: str | None)
         overrides=[at for at in arguments if is_hydra and _OVERRIDE.fullmatch(at.text)],
         env=command.env,
         doubt=edit or (command.at if is_opaque else None),
+        config_dir=folder.text if (folder := command.option("--config-dir", "-cd")) else None,
     )
 
 
 def _program_index(command: Command) -> int | None:
     words = command.words
-    if not (_RUNNERS.fullmatch(posixpath.basename(words[0])) or words[0].endswith((".sh", ".py"))):
+    if not (RUNNERS.fullmatch(posixpath.basename(words[0])) or words[0].endswith((".sh", ".py"))):
         return None
     for index, word in enumerate(words):
         if word.endswith((".py", ".sh")) and "=" not in word and not word.startswith("/rlark/"):
@@ -117,9 +134,10 @@ def _program_index(command: Command) -> int | None:
     return 1 if words[1:2] == [UNKNOWN] else None
 
 
-def _telling(command: Command, index: int) -> tuple[bool, bool]:
+def _telling(command: Command, index: int) -> tuple[bool, bool, bool]:
     program = posixpath.basename(command.words[index])
-    return program in LAUNCHERS or bool(command.option(*_HYDRA_FLAGS)), bool(re.search("train|main|run", program))
+    takes_config = program in LAUNCHERS or bool(command.option(*_HYDRA_FLAGS))
+    return takes_config, "train" in program, "main" in program or "run" in program
 
 
 def _edits_config(command: Command) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,8 @@ from trainsleuth.diagnosis.preflight.training import placeholders, robot_signs
 from trainsleuth.model.image import ImageReference
 from trainsleuth.model.located import Located
 from trainsleuth.model.preflight import RECORD_FORMAT, fail, warn
-from trainsleuth.model.submission import Task
-from trainsleuth.redaction import REDACTED, redact_data
+from trainsleuth.model.submission import Mount, Task
+from trainsleuth.redaction import REDACTED
 
 # What only a person knows.
 _OPEN_FIELDS = {
@@ -39,17 +40,19 @@ _TASK_FIELDS = {
     "clusters": ("deployment_record", "nodeSelector", "nodes"),
 }
 SUBJECTS = frozenset(("layout", "image", "nodes", "script", "mounts", "config"))
-_NOT_A_NAME = ("", "true", "false", "yes", "no", "none", "null", "todo", "tbd", "n/a", "-", "?")
+_NOT_A_NAME = re.compile(
+    r"(?i)[\W\d]?\W*|<.*>|true|false|yes|no|ok|none|null|todo|tbd|pending|n/a|x+|待定|待确认|无|是|否"
+)
 _RECORDED_NODES = 100
 
 
 def attester(case: Case, check: str) -> str | None:
     name = case.record["attestations"][check]["attested_by"].text.strip() if case.record else ""
-    return None if name.lower() in _NOT_A_NAME else name
+    return None if _NOT_A_NAME.fullmatch(name) else name
 
 
 def final_config(case: Case) -> dict[str, Any] | None:
-    return _redacted(case, _numbers_hidden("", case.config.tree.plain)) if case.config else None
+    return case.redacted(_numbers_hidden("", case.config.tree.plain)) if case.config else None
 
 
 def _numbers_hidden(key: str, value: Any) -> Any:
@@ -63,11 +66,7 @@ def _numbers_hidden(key: str, value: Any) -> Any:
 
 def overrides(case: Case) -> list[str]:
     written = [at.text.partition("=") for at in case.launch.overrides] if case.launch else []
-    return [_redacted(case, key + sign + (REDACTED if is_secret(key, text) else text)) for key, sign, text in written]
-
-
-def _redacted(case: Case, value: Any) -> Any:
-    return redact_data(value, case.secrets)
+    return [case.redacted(key + sign + (REDACTED if is_secret(key, text) else text)) for key, sign, text in written]
 
 
 def _fingerprint(value: Any) -> str:
@@ -77,7 +76,6 @@ def _fingerprint(value: Any) -> str:
 def _task_facts(case: Case, task: Task) -> dict[str, Any]:
     """A fact is None where its source was not read."""
     reference, facts = ImageReference.parse(task.image.text), case.image_of(task)
-    sources = {mount.path: mount for mount in task.mounts}
     values = {
         "role": task.at["role"].text,
         "head": task.is_head,
@@ -89,50 +87,54 @@ def _task_facts(case: Case, task: Task) -> dict[str, Any]:
         "env": task.env,
         "prepare_script": task.at["prepareScript"].text.strip(),
         "run_script": task.at["runScript"].text.strip(),
-        "mounts": {
-            path: " ".join(
-                filter(None, (mount.kind, mount.source.text, (at := storage.storage_class_of(task, mount)) and at.text))
-            )
-            + " read-only" * mount.read_only
-            for path, mount in sources.items()
-        },
+        "mounts": {mount.path: _described(task, mount) for mount in task.mounts},
         "selector": task.selector,
         "clusters": case.homes(task) if case.inventory else None,
     }
-    return dict(_redacted(case, values))
+    return dict(case.redacted(values))
+
+
+def _described(task: Task, mount: Mount) -> str:
+    named = storage.storage_class_of(task, mount)
+    words = (mount.kind, mount.source.text, named.text if named else "", "read-only" * mount.read_only)
+    return " ".join(filter(None, words))
 
 
 def draft(case: Case, statements: dict[str, object]) -> dict[str, Any]:
     """`statements` words each attestation that this job needs."""
-    job, layout = case.job, case.layout
+    job, layout, name = case.job, case.layout, case.redacted(case.job.name)
     parts: dict[str, dict[str, Any]] = {"launch_manifest": {}, "deployment_record": {}}
     for task, row in zip(job.tasks, layout.rows() if layout else [None] * len(job.tasks), strict=True):
-        facts = _task_facts(case, task)
+        facts, own_name = _task_facts(case, task), case.redacted(task.name)
         for part, tasks in parts.items():
-            tasks[task.name] = {key: facts[key] for key, (own, _, _) in _TASK_FIELDS.items() if own == part}
-        parts["launch_manifest"][task.name]["processes"] = row and row.components
-        parts["deployment_record"][task.name]["nodes"] = _free_by_node(case, task)
+            tasks[own_name] = {key: facts[key] for key, (own, _, _) in _TASK_FIELDS.items() if own == part}
+        parts["launch_manifest"][own_name]["processes"] = row and case.redacted(row.components)
+        parts["deployment_record"][own_name]["nodes"] = case.redacted(_free_by_node(case, task))
     config = final_config(case)
     return {
         "format": RECORD_FORMAT,
-        "job": {"name": job.name, "file": job.at.file, "spec": _fingerprint(_redacted(case, job.at["spec"].plain))},
+        "job": {
+            "name": name,
+            "file": case.redacted(job.at.file),
+            "spec": _fingerprint(case.redacted(job.at["spec"].plain)),
+        },
         "launch_manifest": {
-            "id": f"{job.name}-launch",
-            "deployment_record": f"{job.name}-deployment",
+            "id": f"{name}-launch",
+            "deployment_record": f"{name}-deployment",
             **{section: dict.fromkeys(names) for section, names in _OPEN_FIELDS.items()},
-            "outputs": _redacted(case, sorted({path for *_, path in storage.outputs(case)})),
-            "interfaces": _redacted(case, nodes.interfaces(case)),
+            "outputs": case.redacted(sorted({path for *_, path in storage.outputs(case)})),
+            "interfaces": case.redacted(nodes.interfaces(case)),
             "tasks": parts["launch_manifest"],
             "config": {
-                "files": case.config and case.config.files,
+                "files": case.config and case.redacted(case.config.files),
                 "overrides": overrides(case),
                 "fingerprint": config and _fingerprint(config),
             },
         },
         "deployment_record": {
-            "id": f"{job.name}-deployment",
-            "launch_manifest": f"{job.name}-launch",
-            "domain": job.at["spec.domain"].text,
+            "id": f"{name}-deployment",
+            "launch_manifest": f"{name}-launch",
+            "domain": case.redacted(job.at["spec.domain"].text),
             "tasks": parts["deployment_record"],
         },
         "attestations": {
@@ -161,7 +163,11 @@ def drift(case: Case) -> Iterator[tuple[frozenset[str], str, dict[str, Any], Loc
         return
     found = False
     for subject, task, name, then, now, at in _compared(case, record):
-        if then.is_set and now is not None and (difference := _difference(name, then.plain, now)):
+        if (
+            then.is_set
+            and now is not None
+            and (difference := _difference(name, *map(case.redacted, (then.plain, now))))
+        ):
             found = True
             values = dict(zip(("field", "then", "now"), difference, strict=True))
             yield (
@@ -170,7 +176,7 @@ def drift(case: Case) -> Iterator[tuple[frozenset[str], str, dict[str, Any], Loc
                 values | {"record": f"{then.file}:{then.line}"},
                 at,
             )
-    recorded, spec = record["job.spec"], _fingerprint(_redacted(case, job.at["spec"].plain))
+    recorded, spec = record["job.spec"], _fingerprint(case.redacted(job.at["spec"].plain))
     if not found and recorded.text != spec:
         values = {"field": "spec", "then": recorded.text[:19], "now": spec[:19]}
         yield frozenset(["other"]), "", values | {"record": f"{recorded.file}:{recorded.line}"}, job.at["spec"]
@@ -179,13 +185,13 @@ def drift(case: Case) -> Iterator[tuple[frozenset[str], str, dict[str, Any], Loc
 def _compared(case: Case, record: Located) -> Iterator[tuple[str, str, str, Located, Any, Located]]:
     job, listed = case.job, record["launch_manifest.tasks"]
     yield "", "", "metadata.name", record["job.name"], job.name, job.at["metadata.name"]
-    names = sorted(task.name for task in job.tasks)
+    names = sorted(case.redacted(task.name) for task in job.tasks)
     yield "", "", "tasks", listed.holding(sorted(listed.entries)), names, job.at["spec.tasks"]
     yield "nodes", "", "domain", record["deployment_record.domain"], job.at["spec.domain"].text, job.at["spec.domain"]
     for task in job.tasks:
         facts = _task_facts(case, task)
         for name, (part, place, subject) in _TASK_FIELDS.items():
-            then = (record[part]["tasks"].entries.get(task.name) or record.holding(None))[name]
+            then = (record[part]["tasks"].entries.get(case.redacted(task.name)) or record.holding(None))[name]
             at = task.container[place[5:]] if place.startswith("main.") else task.at[place]
             yield subject, task.name, name, then, facts[name], at
     if case.config:
@@ -225,7 +231,7 @@ def records_linked(case: Case) -> Outcomes:
         if not actual or cited.text != actual:
             yield warn("records_unlinked", "unclear_input", cited, own=own, other=other, cited=cited.text, id=actual)
     for check, entry in record["attestations"].entries.items():
-        if entry["attested_by"].text.lower() in ("true", "yes") or entry.text:
+        if (entry["attested_by"].text.strip() or entry.text) and not attester(case, check):
             yield warn("attestation_unnamed", "not_counted", entry, check=check)
 
 
@@ -241,8 +247,10 @@ def launch_inputs(case: Case) -> Outcomes:
 def robot_safety(case: Case) -> Outcomes:
     signs = robot_signs(case)
     if not signs:
-        yield from ["config"] if case.config is None else []
-        yield from ["nodes"] if case.inventory is None else []
+        if case.config is None:
+            yield "config"
+        if case.inventory is None:
+            yield "nodes"
     elif not attester(case, "robot-safety") or any(drift(case)):
         at, lapsed = signs[0][0], bool(attester(case, "robot-safety"))
         yield fail(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.model.located import OTHER_VARIABLES, UNKNOWN, Located
 from trainsleuth.redaction import REDACTED, redact_data
 
 _LONGEST_VALUE = 10_000
@@ -40,6 +40,8 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:(:?[-=?])(.*))?\}", re.DOTALL)
 _OPENERS = {"if": 1, "for": 1, "while": 1, "until": 1, "case": 1, "{": 1, "fi": -1, "done": -1, "esac": -1, "}": -1}
 _KEYWORDS = (*_OPENERS, "then", "else", "elif", "do", "!")
+# Sourced files that only choose an interpreter.
+_ACTIVATION = re.compile(r"activate|conda\.sh|switch_env|setup\.(?:ba)?sh|\.bashrc|profile")
 # Parts words where a variable was expanded outside quotes.
 _BREAK = "\0"
 
@@ -56,7 +58,9 @@ class Command:
     written_to: list[str]
     # The operator that follows it.
     then: str
-    # It is in no branch, loop, function or subshell, and depends on no other command's result.
+    # It is in no branch, loop or function.
+    is_certain: bool
+    # Nor is it in a subshell, or after `&&`.
     always_runs: bool
 
     def absolute(self, path: str) -> str:
@@ -105,8 +109,11 @@ class Shell:
         self._directory = directory
 
     def run(self, script: Located, level: int = 0) -> None:
-        depth, outer = 0, []
+        depth = 0
+        outer: list[str] = []
         for simple in self._split(script):
+            if simple.words and simple.words[0][0] == "function":
+                del simple.words[:2]
             while simple.words and simple.words[0][0] in _KEYWORDS:
                 depth = max(0, depth + _OPENERS.get(simple.words.pop(0)[0], 0))
             simple.is_nested = bool(outer)
@@ -131,7 +138,8 @@ class Shell:
             elif token["operator"]:
                 simple.then = token[0]
                 yield simple
-                simple = _Simple(before=token[0])
+                # A line can end in `||` or `&&`.
+                simple = _Simple(before=simple.before if token[0] == "\n" and not simple.words else token[0])
             while heredocs and token[0] == "\n":
                 end = re.compile(rf"^\s*?{heredocs.pop(0)}$", re.MULTILINE).search(text, position)
                 position = end.end() if end else len(text)
@@ -161,7 +169,9 @@ class Shell:
             words, places = (list(each) for each in zip(*pairs, strict=True))
             env = self.exported | assigned if assigned else self.exported
             always = is_certain and not (level or simple.is_nested or simple.before == "&&")
-            command = Command(places[0], words, places, env, self._directory, simple.written_to, simple.then, always)
+            command = Command(
+                places[0], words, places, env, self._directory, simple.written_to, simple.then, is_certain, always
+            )
             self.commands.append(command)
             self._take_effect(command, level, is_certain=is_certain)
 
@@ -170,6 +180,9 @@ class Shell:
             case ["cd" | "pushd", *arguments]:
                 target = next((each for each in arguments if not each.startswith("-")), UNKNOWN)
                 self._directory = command.absolute(target if is_certain else UNKNOWN)
+            case ["source" | ".", file, *_] if not _ACTIVATION.fullmatch(posixpath.basename(file)):
+                self._variables[OTHER_VARIABLES] = UNKNOWN
+                self.exported = self.exported | {OTHER_VARIABLES: UNKNOWN}
             case ["popd", *_]:
                 self._directory = UNKNOWN
             case ["bash" | "sh" | "/bin/bash", "-c" | "-lc" | "-ec", *inner] | ["eval", *inner] if level < _DEEPEST:
@@ -201,7 +214,7 @@ class Shell:
             return self._directory
         if not (variable := _VARIABLE.fullmatch(expansion)):
             return UNKNOWN
-        value = self._variables.get(variable[1] or variable[2])
+        value = self._variables.get(variable[1] or variable[2], self._variables.get(OTHER_VARIABLES))
         if not value and variable[3] and "?" not in variable[3] and level < _DEEPEST:
             return self._expand(variable[4], quoted=True, level=level + 1)
         return UNKNOWN if value is None else value

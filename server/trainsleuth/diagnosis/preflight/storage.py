@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
-from trainsleuth.diagnosis.preflight.launch import Launch
+from trainsleuth.diagnosis.preflight.launch import RUNNERS, Launch
 from trainsleuth.diagnosis.preflight.shell import resolved
 from trainsleuth.model.located import UNKNOWN, Located
 from trainsleuth.model.preflight import fail, warn
@@ -18,10 +18,13 @@ LOG_PATH = "runner.logger.log_path"
 _VITAL = ("/", "/bin", "/lib", "/lib64", "/proc", "/usr", "/usr/bin", "/usr/lib")
 # Images keep their interpreter, libraries or settings in these.
 _INSTALLED = ("/etc", "/sbin", "/var", "/root", "/opt", "/opt/conda", "/opt/venv", "/usr/local", "/usr/local/bin")
+# No image keeps code here, so a working directory below one is on the volume by intent.
+_MOUNT_POINTS = ("/mnt/", "/nfs/", "/shared/")
 _OUTPUT_FLAGS = (
     *("--output_dir", "--output", "--output_path", "--out_dir", "--save", "--save_dir", "--save_path"),
     *("--checkpoint_dir", "--ckpt_dir", "--default_root_dir", "--work_dir"),
 )
+_NOT_A_FOLDER = re.compile(r"(?i)|-.*|\d+|true|false|yes|no|none|json|text|/dev/(?:null|stdout)")
 _OUTPUT_VARIABLES = ("OUTPUT_DIR", "CHECKPOINT_DIR", "CKPT_DIR", "SAVE_DIR")
 _UPLOADERS = re.compile(r"cp|mv|ln|rsync|scp|tar|rclone|ossutil\w*|aws|s3cmd|s5cmd|gsutil|gcloud|azcopy|mc|hf")
 
@@ -83,7 +86,7 @@ def mount_shadowing(case: Case) -> Outcomes:
                 yield fail("hides_system", "cannot_start", mount.at, task.name, **values)
             elif path in _INSTALLED:
                 yield warn("hides_system", "image_files_hidden", mount.at, task.name, **values)
-            elif directory.startswith("/") and is_inside(directory, path):
+            elif directory.startswith("/") and is_inside(directory, path) and not f"{path}/".startswith(_MOUNT_POINTS):
                 yield warn("hides_directory", "image_files_hidden", mount.at, task.name, directory=directory, **values)
     if not case.job.has_templates:
         yield "runtime"
@@ -126,7 +129,7 @@ def outputs(case: Case) -> Iterator[tuple[Task, Launch, str, Located, str]]:
             flags = [(flag, at) for flag in _OUTPUT_FLAGS if (at := command.option(flag))]
             variables = [(name, command.at.holding(task.env[name])) for name in _OUTPUT_VARIABLES if name in task.env]
             for key, at in flags or variables:
-                if at.text and not at.text.startswith("-"):
+                if not _NOT_A_FOLDER.fullmatch(at.text):
                     yield task, own, key, at, at.text if "://" in at.text else command.absolute(at.text)
 
 
@@ -143,25 +146,46 @@ def _kept_paths(task: Task) -> list[str]:
 def _kept(case: Case, task: Task, launch: Launch, key: str, at: Located, path: str) -> Outcomes:
     if "://" in path or (path.startswith("/") and _keeps(task, path)) or not task.container.is_set:
         return
+    # In a plain manifest, one rank often writes for all, and a launcher does not write.
+    is_kept_by_another = not case.job.is_wrapped and any(_keeps(other, path) for other in case.job.tasks)
+    if is_kept_by_another and not task.runs_own_processes:
+        return
     mounts = _kept_paths(task)
     launcher = launch.program if launch.launcher and launch.launcher.sets_log_path and key == LOG_PATH else None
     shown = path if path.startswith("/") else at.text
     values = {"key": key, "path": shown.replace(UNKNOWN, "…"), "mounts": mounts, "launcher": launcher}
     known = path.partition(UNKNOWN)[0]
+    is_in_doubt = case.job.is_wrapped and launch.doubt and at.file != case.job.at.file
     if UNKNOWN in path and any(each.path.startswith(known) for each in task.mounts if each.keeps_writes):
         yield warn("output_unresolved", "output_at_risk", at, task.name, **values)
         yield "output_path"
-    elif _is_moved(launch) or (case.job.is_wrapped and launch.doubt and at.file != case.job.at.file):
+    elif is_kept_by_another or is_in_doubt or _is_moved(task, launch, path) or _saves_nothing(launch):
         yield warn("output_not_kept", "output_at_risk", at, task.name, **values)
     else:
         effect = "read_only" if (mount := task.mount_of(path)) and mount.read_only else "output_lost"
         yield fail("output_not_kept", effect, at, task.name, **values)
 
 
-def _is_moved(launch: Launch) -> bool:
-    """Whether a link made before the training, or a copy after it, can take the output somewhere that lasts."""
-    commands = launch.shell.commands
+def _saves_nothing(launch: Launch) -> bool:
+    """A Hugging Face trainer demands an output folder even then."""
+    strategy = launch.command.option("--save_strategy") if launch.command else None
+    return strategy is not None and strategy.text == "no"
+
+
+def _is_moved(task: Task, launch: Launch, path: str) -> bool:
+    """Whether a link, a copy or a sidecar can take the output somewhere that lasts."""
+    commands, mount = launch.shell.commands, task.mount_of(path)
     start = next((index for index, each in enumerate(commands) if each is launch.command), 0)
     is_pushed = bool(launch.command and launch.command.option("--push_to_hub"))
-    after = any(_UPLOADERS.fullmatch(each.words[0]) for each in commands[start + 1 :])
-    return is_pushed or after or any(each.words[0] in ("ln", "mount") for each in commands)
+    is_linked = any(each.words[0] in ("ln", "mount") for each in commands)
+    is_copied = any(_UPLOADERS.fullmatch(each.words[0]) for each in commands[start + 1 :])
+    is_handed_on = any(
+        (_UPLOADERS.fullmatch(each.words[0]) or RUNNERS.fullmatch(each.words[0]) or each.words[0] == "trap")
+        and path in " ".join(each.words)
+        for each in commands
+        if each is not launch.command
+    )
+    is_watched = mount is not None and any(
+        each["name"].text == mount.volume for sidecar in task.sidecars for each in sidecar["volumeMounts"].items
+    )
+    return is_pushed or is_linked or is_copied or is_handed_on or is_watched

@@ -156,7 +156,8 @@ def _settings(tree: Located, *, is_whole: bool) -> Iterator[Finding]:
 def placement(case: Case) -> Outcomes:
     layout = case.layout
     if not (layout and case.config):
-        yield from ["valid_config"] if case.config else []
+        if case.config:
+            yield "valid_config"
         return
     yield from _firm(case, [*layout.findings, *_components(case, case.config.tree, layout), *_robot_pods(case, layout)])
     is_unplaced = not layout.named or layout.named.keys() != layout.components.keys()

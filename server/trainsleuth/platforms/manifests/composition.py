@@ -13,14 +13,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.model.located import OTHER_VARIABLES, UNKNOWN, Located
 from trainsleuth.model.preflight import Config, Finding, fail, warn
 from trainsleuth.platforms.manifests.defaults import DefaultsList, Folders, parse_config
 from trainsleuth.platforms.manifests.interpolation import GRAMMAR_LOCK, LONGEST_EXPRESSION, Resolver
 from trainsleuth.platforms.manifests.sources import SourceText
 from trainsleuth.redaction import REDACTED
 
-_MOST_OVERRIDES = 300
 _DEEPEST_KEY = 20
 # Where RLinf's launchers point these. Without one, the search path is still followed on this machine.
 _LAUNCHER_FOLDERS = {"EMBODIED_PATH": f"{UNKNOWN}/examples/embodiment"}
@@ -29,13 +28,19 @@ _Written = tuple[Located, Override]
 
 
 def compose(
-    source: SourceText, overrides: Sequence[Located], env: Mapping[str, str], allowed: Sequence[Path] | None
+    source: SourceText,
+    overrides: Sequence[Located],
+    env: Mapping[str, str],
+    allowed: Sequence[Path] | None,
+    config_dir: str | None = None,
 ) -> Config:
-    """`env` is the job's environment, and files outside `allowed` are not touched."""
+    """`env` is the job's environment, and `config_dir` its `--config-dir`. Files outside `allowed` are not touched."""
     primary = parse_config(source)
     findings: list[Finding] = []
-    parsed = [(at, each) for at in overrides[:_MOST_OVERRIDES] if (each := _parsed(at, findings))]
+    parsed = [(at, each) for at in overrides if (each := _parsed(at, findings))]
     folders = _search_path(source, primary, parsed, env, allowed, findings)
+    if config_dir:
+        folders.add(config_dir)
     parsed = [(at, each) for at, each in parsed if not re.match(r"hydra(?:[./]|$)", each.key_or_group)]
     of_groups = [(at, each) for at, each in parsed if _names_group(each, folders)]
     added = [at.holding({each.get_key_element().lstrip("+"): each.value()}) for at, each in of_groups if each.is_add()]
@@ -63,8 +68,8 @@ def compose(
         tree=resolved,
         name=source.path.stem if source.path else "",
         files=[source.name, *dict.fromkeys(reversed(defaults.files))],
-        findings=[*reversed(defaults.findings), *findings],
-        is_whole=defaults.is_whole and len(overrides) <= _MOST_OVERRIDES,
+        findings=[*reversed(defaults.findings), *reversed(defaults.absences()), *findings],
+        is_whole=defaults.is_whole,
     )
 
 
@@ -102,7 +107,11 @@ def _search_path(
         folders.add(entry.text)
     findings += resolver.findings
     for entry in listed.items:
-        unset = [name for name in stand_ins if name not in env and f"oc.env:{name}}}" in entry.text]
+        unset = [
+            name
+            for name in stand_ins
+            if env.keys().isdisjoint((name, OTHER_VARIABLES)) and f"oc.env:{name}}}" in entry.text
+        ]
         findings += [warn("variable_unset", "aborts_unless_image", entry, name=name) for name in unset]
     return folders
 

@@ -14,6 +14,7 @@ from trainsleuth.platforms.manifests.parsing import LARGEST_CHARS, parse
 from trainsleuth.platforms.manifests.sources import SourceText, read_file
 
 _MOST_FILES = 200
+_MOST_ABSENCES = 20
 _DEEPEST = 20
 _MOST_VALUES = 200_000
 # An ordinary comment above it ends the header.
@@ -35,18 +36,16 @@ class Folders:
     def __init__(self, primary: Path | None, allowed: Sequence[Path] | None) -> None:
         self._allowed = allowed
         self._roots = [primary.parent] if primary else []
-        # Entries that are packages, or whose folder was not found here.
-        self.unreached: list[str] = []
+        self.entries: list[str] = []
 
     def add(self, entry: str) -> None:
         """An entry names a folder in the container. Its twin here ends the same, below an ancestor of the config."""
+        self.entries.append(entry.replace(UNKNOWN, "…"))
         parts = PurePosixPath(entry.removeprefix("file://").rpartition(UNKNOWN)[2].lstrip("/")).parts[-_DEEPEST:]
         ancestors = (self._roots[0], *self._roots[0].parents) if self._roots and "pkg://" not in entry else ()
         twins = (ancestor.joinpath(*parts[start:]) for start in range(len(parts)) for ancestor in ancestors)
         if twin := next((each for each in twins if self._holds(each, folder=True)), None):
             self._roots.append(twin)
-        else:
-            self.unreached.append(entry)
 
     def find(self, name: str) -> Path | None:
         paths = (root / f"{name.removesuffix('.yaml')}.yaml" for root in self._roots)
@@ -59,11 +58,15 @@ class Folders:
         folders = [root / group for root in self._roots if self._holds(root / group, folder=True)]
         return [path.stem for folder in folders for path in folder.glob("*.yaml")]
 
-    def rules_out(self, name: str) -> bool:
-        """Whether a file that is not here is not in the container either."""
-        if not self._roots or not all(is_allowed(root / f"{name}.yaml", self._allowed) for root in self._roots):
+    def rules_out(self, names: Sequence[str]) -> bool:
+        """Whether files that are not here are not in the container either.
+
+        Where one lacks even its group's folder, these are a user's own files, and the search path leads to the rest.
+        """
+        paths = [root / f"{name}.yaml" for root in self._roots for name in names]
+        if not paths or not all(is_allowed(path, self._allowed) for path in paths):
             return False
-        return not self.unreached or self.has_group(name.rpartition("/")[0])
+        return not self.entries or all(self.has_group(name.rpartition("/")[0]) for name in names)
 
     def _holds(self, path: Path, *, folder: bool) -> bool:
         try:
@@ -97,6 +100,7 @@ class DefaultsList:
         self._folders = folders
         self._chosen = dict(chosen)
         self._size = self._values = 0
+        self._absent: dict[str, Located] = {}
         self.used: dict[str, str] = {}
         self.files: list[str] = []
         self.findings: list[Finding] = []
@@ -125,6 +129,16 @@ class DefaultsList:
     def unused_choices(self) -> dict[str, Located]:
         return {key: at for key, at in self._chosen.items() if key not in self.used}
 
+    def absences(self) -> list[Finding]:
+        absent = list(self._absent.items())[:_MOST_ABSENCES]
+        if self._folders.rules_out([name for name, _ in absent]):
+            return [self._missing(name, at) for name, at in absent]
+        names = [name for name, _ in reversed(absent)]
+        return [self._unread(names, at) for _, at in absent[-1:]]
+
+    def _unread(self, names: list[str], at: Located) -> Finding:
+        return warn("group_unread", "config_partial", at, names=names, folders=self._folders.entries[:3])
+
     def _entry(self, at: Located, parent: str, package: Package) -> _Entry | None:
         if len(at.entries) != 1 and not isinstance(at.value, str):
             self._give_up(fail("defaults_entry", "aborts", at))
@@ -151,7 +165,7 @@ class DefaultsList:
         for option in reversed(options):
             name = f"{entry.group}/{option}".strip("/")
             if "${" in name or UNKNOWN in name:
-                self._give_up(warn("group_unread", "config_partial", at, name=name, folders=[]))
+                self._give_up(self._unread([name], at))
             elif name in above or len(above) >= _DEEPEST:
                 self._give_up(fail("defaults_cycle", "aborts", at, name=name))
             elif path := self._folders.find(name):
@@ -160,7 +174,8 @@ class DefaultsList:
                 package = _package(header[1], (), entry.group) if header else entry.package
                 yield from self.parts(config, entry.group, package, (*above, name))
             elif "optional" not in entry.keywords:
-                self._give_up(self._missing(name, at))
+                self.is_whole = False
+                self._absent.setdefault(name, at)
 
     def _read(self, path: Path, name: str) -> tuple[SourceText, Located]:
         source = read_file(path, name)
@@ -173,10 +188,8 @@ class DefaultsList:
         return source, config
 
     def _missing(self, name: str, at: Located) -> Finding:
-        if not self._folders.rules_out(name):
-            return warn("group_unread", "config_partial", at, name=name, folders=self._folders.unreached[:3])
         group, _, option = name.rpartition("/")
-        close = get_close_matches(option, self._folders.options(group), 3) if len(self.findings) < 20 else []
+        close = get_close_matches(option, self._folders.options(group), 3)
         return fail("group_missing", "aborts", at, name=name, close=close)
 
     def _give_up(self, finding: Finding) -> None:

@@ -59,7 +59,7 @@ async def _node_fit(cluster: Cluster, sets: list[PodSet], nodes: list[NodeObject
     }
     usable = [node.metadata.name for node in nodes if any(not placement.obstacle(each.spec, node) for each in sets)]
     tenants = await or_gap(scheduling.tenants_on(cluster, usable), "holders", gaps) if cluster.is_live else None
-    daemons = scheduling.use_by_node(filter(scheduling.is_daemon, tenants or []))
+    daemons = scheduling.use_by_node(each for each in tenants or [] if scheduling.is_daemon(each))
     now = None if tenants is None else bool(packing.can_ever_fit(sets, nodes, scheduling.use_by_node(tenants)))
     return NodeFit(homeless, packing.can_ever_fit(sets, nodes, daemons), now, len(nodes))
 

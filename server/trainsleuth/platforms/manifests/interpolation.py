@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from omegaconf.grammar_visitor import GrammarVisitor
 
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.model.located import OTHER_VARIABLES, UNKNOWN, Located
 from trainsleuth.model.preflight import Finding, fail, warn
 
 # ANTLR's parsers share their prediction tables between threads.
@@ -132,6 +132,8 @@ class Resolver:
         if name in self._env:
             self._spend(len(self._env[name]) // 8)
             return self._env[name]
+        if OTHER_VARIABLES in self._env:
+            return UNKNOWN
         if default:
             return None if default[0] is None else str(default[0])
         self.findings.append(warn("variable_unset", "aborts_unless_image", self._open[-1][1], name=name))

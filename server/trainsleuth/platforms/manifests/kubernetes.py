@@ -2,7 +2,7 @@
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.located import Located
-from trainsleuth.model.submission import Submission, Task, is_accelerator
+from trainsleuth.model.submission import Mount, Submission, Task, is_accelerator
 from trainsleuth.platforms.kubernetes import kinds
 from trainsleuth.platforms.kubernetes.kinds import Kind, PodSet
 from trainsleuth.platforms.kubernetes.objects import JobObject, PodSpec
@@ -38,6 +38,7 @@ def pod_sets(document: Located, kind: Kind) -> list[tuple[PodSet, Located]]:
 def read_manifest(document: Located, kind: Kind) -> Submission:
     spec, sets = document["spec"], pod_sets(document, kind)
     has_launcher = any(each.role == kind.relay for each, _ in sets)
+    added = [_volcano_mount(each) for each in spec["volumes"].items if kind is kinds.VOLCANO_JOB]
     tasks: list[Task] = []
     for each, pod in sets:
         container = _trainer(pod["containers"])
@@ -46,7 +47,16 @@ def read_manifest(document: Located, kind: Kind) -> Submission:
             scripts = [spec["entrypoint"]] if each.role == "headgroup" else []
         own = not has_launcher and kind is not kinds.RAY_JOB
         tasks.append(
-            read_task(each.role, pod, max(0, each.pods), pod, container, scripts=scripts, runs_own_processes=own)
+            read_task(
+                each.role,
+                pod,
+                max(0, each.pods),
+                _with_claims(pod, spec),
+                container,
+                added,
+                scripts=scripts,
+                runs_own_processes=own,
+            )
         )
     per_pod = (spec[key] for key in ("nprocPerNode", "elasticPolicy.nProcPerNode", "trainer.numProcPerNode"))
     return Submission(
@@ -57,6 +67,21 @@ def read_manifest(document: Located, kind: Kind) -> Submission:
         has_templates=kind is not kinds.TRAIN_JOB,
         processes_per_pod=next((each for each in per_pod if each.is_set), None),
     )
+
+
+def _volcano_mount(at: Located) -> Mount:
+    """Volcano mounts the job's own `volumes` in every container."""
+    claim = at["volumeClaimName"]
+    return Mount(at, at["mountPath"].text, claim.text, "claim", claim, read_only=False)
+
+
+def _with_claims(pod: Located, spec: Located) -> Located:
+    """A JobSet declares a volume for each of its claim templates."""
+    names = [
+        each["metadata.name"] for policy in spec["volumeClaimPolicies"].items for each in policy["templates"].items
+    ]
+    claims = [at.holding({"name": at.text, "persistentVolumeClaim": {"claimName": at.text}}) for at in names]
+    return pod.with_value(pod.entries | {"volumes": pod.with_value([*claims, *pod["volumes"].items])})
 
 
 def _is_gang(spec: Located, kind: Kind, pods: int, tasks: list[Task]) -> bool:

@@ -2,10 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from trainsleuth.model.located import UNKNOWN, Located
+from trainsleuth.model.located import OTHER_VARIABLES, UNKNOWN, Located
 from trainsleuth.model.submission import Mount, Task
 from trainsleuth.platforms.kubernetes.objects import PodSpec
 from trainsleuth.platforms.kubernetes.quantities import amounts, pod_request
@@ -14,7 +14,15 @@ _SCRATCH = ("emptyDir", "configMap", "secret", "projected", "downwardAPI", "ephe
 _LONGEST_VALUE = 10_000
 
 
-def read_task(name: str, at: Located, replicas: int, pod: Located, container: Located, **more: Any) -> Task:
+def read_task(
+    name: str,
+    at: Located,
+    replicas: int,
+    pod: Located,
+    container: Located,
+    added_mounts: Sequence[Mount] = (),
+    **more: Any,
+) -> Task:
     containers = [*pod["initContainers"].items, *pod["containers"].items]
     volumes = {each["name"].text: each for each in pod["volumes"].items}
     return Task(
@@ -23,8 +31,15 @@ def read_task(name: str, at: Located, replicas: int, pod: Located, container: Lo
         replicas=replicas,
         container=container,
         containers=containers,
+        sidecars=[
+            *(each for each in pod["initContainers"].items if each["restartPolicy"].text == "Always"),
+            *(each for each in pod["containers"].items if each is not container),
+        ],
         env=environment(container),
-        mounts=[_mount(each, volumes.get(each["name"].text)) for each in container["volumeMounts"].items],
+        mounts=[
+            *(_mount(each, volumes.get(each["name"].text)) for each in container["volumeMounts"].items),
+            *added_mounts,
+        ],
         requests=pod_request(PodSpec.model_validate(pod.plain if pod.entries else {})),
         bad_amounts=[found for each in containers for found in _bad_amounts(each)],
         over_limit=_over_limit(container["resources"]),
@@ -35,7 +50,8 @@ def read_task(name: str, at: Located, replicas: int, pod: Located, container: Lo
 
 
 def environment(container: Located) -> dict[str, str]:
-    env: dict[str, str] = {}
+    has_others = any(each["configMapRef"].is_set for each in container["envFrom"].items)
+    env = {OTHER_VARIABLES: UNKNOWN} if has_others else {}
     for each in container["env"].items:
         env[each["name"].text] = UNKNOWN if each["valueFrom"].is_set else _expanded(each["value"].text, env)
     return env

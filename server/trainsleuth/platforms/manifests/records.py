@@ -58,7 +58,7 @@ def write_record(path: Path, text: str) -> None:
 def read_record(source: SourceText) -> Located:
     record = next(iter(parse(source)), Located(None, source.name, 1))
     version = record["format"]
-    if version.text.isdecimal() and version.text != str(RECORD_FORMAT):
+    if version.text not in ("", str(RECORD_FORMAT)):
         raise TrainsleuthError("record_format", path=source.name, line=version.line, format=version.text)
     for part in ("format", "job.name", "launch_manifest.tasks", "deployment_record.tasks"):
         if not record[part].is_set:

@@ -1,6 +1,5 @@
 """The gateway's objects, read through the gate: a page at a time, and each request once."""
 
-
 from trainsleuth.errors import PlatformError, TrainsleuthError
 from trainsleuth.platforms.gate import Gate
 from trainsleuth.platforms.once import Once
