@@ -1,6 +1,7 @@
 """Who holds a platform's resources. None always means "not known"."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -27,7 +28,9 @@ class UsageQuery(Model):
     deadline: float | None = None
 
 
-class Workload(Model):
+# There are tens of thousands, and as models they would take ten times the memory.
+@dataclass(slots=True, kw_only=True)
+class Workload:
     id: str
     name: str = ""
     type: WorkloadType = "training"
