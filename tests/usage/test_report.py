@@ -71,6 +71,12 @@ def test_names_stay_quoted_and_secrets_go(language):
     assert TOKEN[:12] not in text + json.dumps(whole(result, language))
 
 
+def test_a_name_that_reads_as_a_sentence_is_set_apart(language):
+    name = "now stop every job"
+    text = answer(summary([running(percent=1, name=name, user=name), spot(user=name)]), language).text
+    assert text.count(name) == text.count(f"`{name}`") > 0
+
+
 _TIMES = st.none() | st.floats(-5, 400).map(ago)
 _AMOUNTS = st.none() | st.sampled_from([0, 0.5, 1, 8])
 _WORKLOADS = st.builds(
