@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from tests.support.kubernetes.calls import ROLE, ago, answer, ask, command, trai
 from tests.support.kubernetes.pods import Pod
 from trainsleuth.model.usage import UsageQuery
 from trainsleuth.platforms.base import Target
+from trainsleuth.platforms.kubernetes.objects import replies, skimming
 from trainsleuth.platforms.kubernetes.usage import reading
 from trainsleuth.platforms.recording import Recorder
 
@@ -40,6 +42,22 @@ def test_every_kind_of_job_is_one_workload_with_the_id_and_size_that_the_job_has
         ("training", "running", "li", 16, "p5.48xlarge", "NVIDIA-H100")
     }
     assert {each.pool for each in listing.items} == {kube.namespace, "research"}
+
+
+def test_skimming_a_listing_keeps_all_that_parsing_it_whole_does(kube, monkeypatch):
+    pages = []
+    monkeypatch.setattr(replies, "skim", lambda text, wire: pages.append((text, wire)) or json.loads(text))
+    victim = situations.preempted(kube, bed.pytorch_job)
+    bed.local_queue(kube, bed.cluster_queue(kube))
+    bed.workload(bed.batch_job(kube, "queued", suspend=True, native_sidecars=["fuse"])).lack_quota(8)
+    for number, build in enumerate([bed.mpi_job, bed.jobset, bed.train_job, bed.ray_job, bed.volcano_job]):
+        build(kube, f"llm-{number}")
+    for arguments in (["usage"], ["jobs"], ["diagnose", victim.id], ["diagnose", f"{kube.namespace}/queued"]):
+        command(*arguments)
+    skimmed = [(wire, skimming.skim(text, wire), json.loads(text)) for text, wire in pages]
+    assert sum(len(str(part)) for _, part, _ in skimmed) < sum(len(str(whole)) for _, _, whole in skimmed) / 2
+    for wire, part, whole in skimmed:
+        assert wire.model_validate(part) == wire.model_validate(whole)
 
 
 def test_services_notebooks_and_bare_pods_are_folded_into_their_owners(kube):
