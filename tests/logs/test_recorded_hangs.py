@@ -2,8 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.support.demos import RUNS
 from trainsleuth.bundled import BUNDLED
@@ -63,6 +66,38 @@ def test_dumps_without_ranks_name_the_pod_past_launchers_and_loader_workers(kind
 
     assert (verdict.culprit.pod, verdict.stacks.processes) == ("llm-worker-0", 4)
     assert [(group.count, group.doing) for group in verdict.stacks.groups] == [(1, "data"), (3, "device")]
+
+
+def with_one_changed(folder, kind, rank, change):
+    shutil.copytree(HANGS / "blocked-loader/input" / kind, folder, dirs_exist_ok=True)
+    file = sorted(folder.iterdir())[rank]
+    file.write_bytes(change(file.read_bytes()))
+    return diagnose(folder)
+
+
+KINDS = st.sampled_from(["py-spy", "py-spy-json", "faulthandler", "flight", "flight-json"])
+
+
+@settings(deadline=None)
+@given(KINDS, st.integers(0, 3), st.integers(0, 999))
+def test_a_dump_cut_anywhere_never_blames_another_rank(tmp_path_factory, kind, rank, thousandths):
+    verdict = with_one_changed(
+        tmp_path_factory.mktemp("cut"), kind, rank, lambda data: data[: len(data) * thousandths // 1000]
+    )
+
+    assert rank_of(verdict) in ((2, None) if rank == 2 else (2,))
+
+
+@settings(deadline=None)
+@given(KINDS, st.integers(0, 10**6), st.integers(0, 40), st.binary(max_size=6))
+def test_a_dump_with_any_damage_still_gets_an_answer(tmp_path_factory, kind, position, length, inserted):
+    def damage(data):
+        start = position % len(data)
+        return data[:start] + inserted + data[start + length :]
+
+    stacks = with_one_changed(tmp_path_factory.mktemp("damaged"), kind, 0, damage).stacks
+
+    assert stacks.processes + stacks.flight_records >= 3
 
 
 def ranks_in(pattern, text):

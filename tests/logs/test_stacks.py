@@ -96,6 +96,14 @@ def test_the_autograd_thread_shows_where_a_backward_pass_stands(diagnose_files):
     assert (verdict["rank"], verdict["stacks"]["frame"]) == (3, "recompute (train.py:8)")
 
 
+def test_a_helper_thread_that_is_cut_short_is_not_taken_for_the_autograd_thread(diagnose_files):
+    *whole, last = spied([BACKWARD] * 4)
+
+    verdict = diagnose_files([*whole, last[: last.index("    _bootstrap")]])
+
+    assert (verdict["culprit"], verdict["stacks"]["group_count"]) == (None, 1)
+
+
 def test_a_rank_that_never_joins_is_a_rendezvous_fault(diagnose_files):
     verdict = diagnose_files(spied([c10d("init_process_group")] * 2 + [own("download", 5)]))
 

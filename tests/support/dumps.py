@@ -42,7 +42,9 @@ def full_path(path):
 def py_spy(frames, pid=100, state="idle", threads=(HELPER,)):
     lines = [f"Process {pid}: /usr/bin/python -u train.py", "Python v3.11.7 (/usr/bin/python3.11)", ""]
     for number, stack in enumerate([frames, *threads]):
-        name = f'(idle): "Thread-{number}"' if number else f'({state}): "MainThread"'
+        name = (
+            f'(idle): "{"Thread" if stack is HELPER else "Dummy"}-{number}"' if number else f'({state}): "MainThread"'
+        )
         lines.append(f"Thread {pid + 1000 * number} {name}")
         lines += [f"    {function} ({path}{f':{line}' if line else ''})" for function, path, line in stack]
     return "\n".join(lines) + "\n"

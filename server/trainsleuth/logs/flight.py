@@ -63,7 +63,7 @@ class _Dump(BaseModel):
 
 
 class _Shapes(BaseModel):
-    sizes: list[Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=64)]]
+    sizes: list[Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(max_length=64, fail_fast=True)]]
     types: list[_Name]
 
 

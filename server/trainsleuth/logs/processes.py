@@ -20,10 +20,16 @@ class Thread:
     lines: "array[int]" = field(default_factory=lambda: array("Q"))
     too_deep: bool = False
     indentation: int | None = None
+    name: str | None = None
 
     @property
     def reaches_the_top(self) -> bool:
         return self.too_deep or bool((root := outermost(self.frames)) and root.is_entry)
+
+    @property
+    def was_started_natively(self) -> bool:
+        """By its name too, since a helper that was cut short has lost the frame that shows what it is."""
+        return not self.is_a_helper and (self.name or "Dummy-").startswith(("Dummy-", "pt_autograd"))
 
     @property
     def is_a_helper(self) -> bool:
@@ -77,7 +83,7 @@ def _training_thread(threads: list[Thread]) -> Thread | None:
 def _backward_thread(main: Thread, threads: list[Thread]) -> Thread:
     """On a GPU, the hooks and functions of a backward pass run in a thread that Python did not start."""
     in_backward = any("torch/autograd/" in frame.path for frame in _python_places(main.frames)[:1])
-    others = (each for each in threads if in_backward and each is not main and not each.is_a_helper)
+    others = (each for each in threads if in_backward and each is not main and each.was_started_natively)
     return next(others, Thread())
 
 

@@ -142,7 +142,8 @@ class StackReader:
         process = self._open.get(line.speaker)
         identity = header["id"] or header["address"]
         number = int(identity, 10 if header["id"] and identity.isdecimal() else 16) if identity else None
-        thread = Thread(number, header["name"] == "MainThread", header["state"] == "idle" if header["spy"] else None)
+        idle = header["state"] == "idle" if header["spy"] else None
+        thread = Thread(number, header["name"] == "MainThread", idle, name=header["name"])
         if process is None or process.tool != tool or _is_complete(process, thread):
             process = self._begin(line, tool)
         thread.is_main = thread.is_main or (number is not None and number == process.pid)

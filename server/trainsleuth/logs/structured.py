@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter
+from pydantic import FailFast, TypeAdapter
 from typing_extensions import TypedDict
 
 from trainsleuth.errors import TrainsleuthError
@@ -35,10 +35,11 @@ class _SpyThread(TypedDict):
     pid: int
     thread_name: str | None
     active: bool
-    frames: list[_SpyFrame]
+    frames: Annotated[list[_SpyFrame], FailFast()]
 
 
-_SPY_THREADS = TypeAdapter(list[_SpyThread])
+# Otherwise millions of wrong items make millions of errors.
+_SPY_THREADS = TypeAdapter[list[_SpyThread]](Annotated[list[_SpyThread], FailFast()])
 
 
 def digest_dump(source: Source, content: bytes | str) -> Digest:
@@ -90,5 +91,5 @@ def _keep_process(document: Any, process: Process) -> None:
         frames = [make_frame(frame["name"], frame["filename"], frame["line"]) for frame in dumped["frames"]]
         is_main = dumped["thread_name"] == "MainThread"
         process.pid = dumped["pid"]
-        process.threads.append(Thread(None, is_main, not dumped["active"], frames))
+        process.threads.append(Thread(None, is_main, not dumped["active"], frames, name=dumped["thread_name"]))
     process.keep()
