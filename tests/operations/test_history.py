@@ -15,7 +15,9 @@ OOM = "[rank9]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.
 
 
 @pytest.fixture
-def ran(pai):
+def ran(pai, monkeypatch):
+    # A busy machine must not cut the history short.
+    monkeypatch.setattr("trainsleuth.operations.history._SECONDS", limits.DEADLINE_SECONDS)
     pai.now = datetime.now(UTC)
 
     def add(name, hours_ago, status="Failed", line=None, pod="worker-0", **options):
