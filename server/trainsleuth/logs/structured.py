@@ -45,7 +45,7 @@ _SPY_THREADS = TypeAdapter[list[_SpyThread]](Annotated[list[_SpyThread], FailFas
 def digest_dump(source: Source, content: bytes | str) -> Digest:
     """Bytes are a pickle, and text is JSON. Raises `TrainsleuthError` if it is no whole dump."""
     try:
-        documents = (
+        documents: list[tuple[int | None, Any]] = (
             list(islice(_documents(content), KEPT_STACKS))
             if isinstance(content, str)
             else [(None, load_plain(content))]

@@ -1,6 +1,7 @@
 """Finds tasks. SiFlow filters by status, name and owner; the period and the node are checked here."""
 
 import asyncio
+from collections.abc import Collection
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
@@ -74,7 +75,7 @@ class _Search:
     def created_at(self, job: Job) -> datetime:
         return job.created_at or datetime.min.replace(tzinfo=self._api.now.tzinfo)
 
-    def has_the_newest(self, rows: list[TaskRow]) -> bool:
+    def has_the_newest(self, rows: Collection[TaskRow]) -> bool:
         """The order of a listing is not documented, so it is trusted only while it shows itself newest first."""
         times = [self.created_at(self._translated(row)) for row in rows]
         return times == sorted(times, reverse=True) and sum(1 for row in rows if self.job(row)) >= self._count

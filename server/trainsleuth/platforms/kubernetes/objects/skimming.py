@@ -35,7 +35,8 @@ def _decoder(wire: type[BaseModel]) -> msgspec.json.Decoder[Any]:
 
 def _outline(annotation: Any) -> _Outline:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return reduce(_merged, (each for field in annotation.model_fields.items() for each in _places(*field)), {})
+        places: list[_Outline] = [{}, *(each for field in annotation.model_fields.items() for each in _places(*field))]
+        return reduce(_merged, places)
     given = [each for each in get_args(annotation) if each is not type(None)]
     if get_origin(annotation) is list:
         return {0: _outline(given[0])}
