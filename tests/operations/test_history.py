@@ -105,3 +105,18 @@ def test_a_recording_replays_with_the_history_that_it_read(ran, tmp_path):
 
     assert "1 blamed it" in live
     assert diagnose("--replay", str(tmp_path / "r.json")) == live
+
+
+async def test_the_node_that_ended_an_earlier_attempt_has_its_history_too(pai, ran):
+    ran("yesterday", 24, line=ECC)
+    job = pai.add(make_job("Failed", job_id="dlctoday", created=pai.now - timedelta(hours=2)))
+    job.log("worker-0", [ECC], pai.now - timedelta(minutes=91))
+    job.restarted(pai.now - timedelta(minutes=90), "worker-0", "Fault", "exit code 1")
+    job.log("worker-0", [OOM], pai.now - timedelta(hours=1))
+
+    verdict = await answer("diagnose_job", job_id="dlctoday")
+
+    assert verdict["cause"] == "runtime.gpu_oom"
+    assert verdict["node_history"].items() >= {"node": "gpu-node-01", "culprit_in": ["dlcyesterday"]}.items()
+    opener = verdict["earlier_errors"][0]["evidence"]["open"]
+    assert (await answer(opener["tool"], **opener["arguments"]))["lines"][0].endswith(ECC)

@@ -14,10 +14,12 @@ def lies_in_a_node(cause: str) -> bool:
     return cause in _IN_A_NODE or load_causes()[cause].layer in _LAYERS_OF_A_NODE
 
 
-def blamed_node(verdict: Verdict) -> str | None:
-    """The culprit's node, if the cause lies in the node and not in the program that ran there."""
+def blamed_nodes(verdict: Verdict) -> list[str]:
+    """The nodes in which a cause lies, and not in the program that ran there: the culprit's, then earlier attempts'."""
     is_blamed = lies_in_a_node(verdict.cause) and verdict.basis != "symptom"
-    return verdict.culprit.node if is_blamed and verdict.culprit else None
+    latest = verdict.culprit.node if is_blamed and verdict.culprit else None
+    earlier = (each.node for each in verdict.attempts[:-1] if lies_in_a_node(each.cause))
+    return [node for node in (latest, *earlier) if node]
 
 
 def ran_on(job: Job, node: str) -> bool:
@@ -25,15 +27,9 @@ def ran_on(job: Job, node: str) -> bool:
     return any(each.node == node for each in pods) or any(each.node == node for each in job.restarts.records)
 
 
-def blames(verdict: Verdict, node: str) -> bool:
-    """An attempt that the node ended counts, even if the job then went on elsewhere."""
-    earlier = (each for each in verdict.attempts if each.node == node)
-    return blamed_node(verdict) == node or any(lies_in_a_node(each.cause) for each in earlier)
-
-
 def summarise(node: str, others: Sequence[tuple[Job, Verdict]], not_examined: int, days: int | None) -> NodeHistory:
     """A job that still runs and blames no one says nothing yet."""
-    culprit_in = [job.id for job, verdict in others if blames(verdict, node)]
+    culprit_in = [job.id for job, verdict in others if node in blamed_nodes(verdict)]
     present = [job for job, _ in others if job.id not in culprit_in and (job.ended or job.has_failed)]
     return NodeHistory(
         node=node,

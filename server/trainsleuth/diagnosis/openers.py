@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from trainsleuth.diagnosis.dossier import WHOLE_JOB, Dossier
+from trainsleuth.diagnosis.restarts import earlier_rounds
 from trainsleuth.model.verdict import Evidence, ToolCall, Verdict
 from trainsleuth.redaction import REDACTED
 
@@ -28,18 +29,26 @@ def add_openers(verdict: Verdict, dossier: Dossier, account: Mapping[str, str | 
     named["cluster"] = job.cluster if job.region else None
     place: Arguments = {name: value for name, value in named.items() if value}
     brought = {digest.source.name for digests in (dossier.given_logs or {}).values() for digest in digests}
-    for item in (*verdict.evidence, *verdict.distinctive_lines, *(error.evidence for error in verdict.earlier_errors)):
+    successors = {(each.number, run.pod.id): run.successor for each in earlier_rounds(job) for run in each.runs}
+    quoted: list[tuple[Evidence, int | None]] = [(item, None) for item in verdict.evidence + verdict.distinctive_lines]
+    for item, attempt in quoted + [(error.evidence, error.attempt) for error in verdict.earlier_errors]:
+        if attempt and (pod := successors.get((attempt, item.source))):
+            item.open = _search(item, place | {"pod_id": pod, "attempt": attempt})
         # No tool shows a job's mounts.
-        if item.source not in brought and item.source != "mounts":
+        elif item.source not in brought and item.source != "mounts":
             item.open = _opener(item, verdict, dossier, place)
+
+
+def _search(item: Evidence, log: Arguments) -> ToolCall:
+    search: Arguments = {"contains": _sought(item.text), "context_lines": _CONTEXT_LINES}
+    return ToolCall(tool="get_pod_logs", arguments=log | search)
 
 
 def _opener(item: Evidence, verdict: Verdict, dossier: Dossier, place: Arguments) -> ToolCall | None:
     subject, _, kind = item.source.rpartition(" ")
     if item.source == WHOLE_JOB or any(digest.source.name == item.source for digest in dossier.digests):
-        search: Arguments = {"contains": _sought(item.text), "context_lines": _CONTEXT_LINES}
         pod: Arguments = {"pod_id": item.source} if item.source in dossier.pods else {}
-        return ToolCall(tool="get_pod_logs", arguments=place | pod | search)
+        return _search(item, place | pod)
     if subject == "node":
         context: Arguments = {"context": place["context"]} if "context" in place else {}
         # The tool finds a node through the kubeconfig.
@@ -55,4 +64,5 @@ def _opener(item: Evidence, verdict: Verdict, dossier: Dossier, place: Arguments
 
 def _sought(text: str) -> str:
     """The end of the line's longest unaltered part: lines share their beginnings more often than their ends."""
-    return max(_ALTERED.split(text), key=len)[-_SOUGHT_CHARS:].strip()
+    part = max(_ALTERED.split(text), key=len).strip()
+    return part[max(0, part.rfind(" ", -2 * _SOUGHT_CHARS, -_SOUGHT_CHARS)) :][-2 * _SOUGHT_CHARS :].strip()

@@ -28,7 +28,7 @@ Examined = tuple[Job, Verdict] | None
 async def add_node_history(
     verdict: Verdict, platform: Platform, recordings: Sequence[Recording], matcher: Matcher, deadline: float
 ) -> None:
-    node = history.blamed_node(verdict)
+    node = next(iter(history.blamed_nodes(verdict)), None)
     if node is None:
         return
     deadline = min(deadline, asyncio.get_running_loop().time() + _SECONDS)
