@@ -208,3 +208,7 @@ def test_a_long_hostile_line_is_finished(unit):
 def test_importing_it_loads_no_library():
     code = "import sys, trainsleuth.redaction; print(sorted({'pydantic', 'httpx'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_token_beside_a_key_id_goes_whole():
+    assert redact(f"{SHAPED[0]} {SHAPED[-1]}") == "<redacted> <redacted>"

@@ -23,6 +23,8 @@ _CONTROLS = (
 # Secrets known by their shape or by the syntax around them. A pattern runs only on text that holds one of its
 # lower-case literals, and its first group is what stays.
 _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
+    # First, or the next would take its head for the secret of a key pair and leave the rest.
+    (("eyj",), r"()(?<![A-Za-z0-9-])(?<![\w-]_)eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*"),
     (
         ("ltai", "akia", "asia", "sts."),
         # The secret of a key pair has no shape of its own, but is often printed next to the id.
@@ -36,7 +38,6 @@ _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("xox", "xapp-"), r"()(?:xox[abeprs]|xapp)-\d[\w-]{9,}"),
     (("hooks.slack.com",), r"(hooks\.slack\.com/services/)[\w/]{20,}"),
     (("aiza",), r"()AIza[\w-]{35,}"),
-    (("eyj",), r"()(?<![A-Za-z0-9-])(?<![\w-]_)eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*"),
     (("acs3-",), r"(ACS3-[A-Z0-9-]{1,20} )Credential=[^\s\"'\\]+(?:(?<=,) Sign[^\s\"'\\]+)*"),
     (("aws4-",), r"(AWS4-[A-Z0-9-]{1,20} )Credential=[^\s\"'\\]+(?:(?<=,) Sign[^\s\"'\\]+)*"),
     (

@@ -89,6 +89,8 @@ class _Errand:
         return (self.pause or 0) + wait_random_exponential(unit, max=10 * unit)(state)
 
     def is_spent(self, state: RetryCallState, *, reached: bool) -> bool:
+        if self.health.is_later_scout(self.request):
+            return True
         attempts = ATTEMPTS if self.health.works else min(ATTEMPTS, UNPROVEN_ATTEMPTS)
         # An address that takes no connection is wrong more often than busy.
         budget = RETRY_SECONDS if reached else RETRY_SECONDS / 4
@@ -168,7 +170,7 @@ class Gate:
 
     async def _attempt(self, account: Account, errand: _Errand) -> Reply:
         errand.pause = None
-        while not (outage := await errand.health.wait_for_turn(errand.request)):
+        while not (outage := await errand.health.wait_for_turn(errand.request, has_failed=errand.has_failed)):
             async with self._lanes.one() as lane:
                 # The wait for a lane can be long enough for the route to go down.
                 if not errand.health.holds_back(errand.request):

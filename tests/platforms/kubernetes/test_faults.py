@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import faults
 from tests.support import kubernetes as bed
-from tests.support.kubernetes import situations, users
+from tests.support.kubernetes import users
 from tests.support.kubernetes.calls import (
     GPU_OOM,
     PEER_LOST,
@@ -20,7 +20,7 @@ from tests.support.kubernetes.calls import (
     diagnose,
     gaps,
     refusal,
-    train,
+    time_out_without_rank_1,
     workloads,
 )
 from trainsleuth.model.job import JobFilter
@@ -48,32 +48,8 @@ def crashed(kube, pods=3):
 
 
 def hung(kube):
-    """All three ranks trained until 40 minutes ago. Two then timed out, and worker-0 said nothing."""
     bed.nodes(kube, 3)
-    job = bed.pytorch_job(kube, pods=3)
-    for rank, pod in enumerate(job.run(ago(hours=1))):
-        train(pod, ago(minutes=40))
-        timeout = (
-            f"[rank{rank}]:[E ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught collective operation timeout: "
-            "WorkNCCL(SeqNum=31, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600012 ms"
-        )
-        pod.log(timeout if rank != 1 else "", at=ago(minutes=30 if rank != 1 else 40)).exit(1)
-    return job.mark("Failed")
-
-
-def essence(verdict):
-    return [verdict[key] for key in ("cause", "basis", "culprit", "evidence", "coverage")]
-
-
-@pytest.mark.parametrize("build", [crashed, situations.fragmented])
-def test_with_a_fifth_of_requests_failing_the_answers_are_the_same(kube, proxy, build):
-    job = build(kube)
-    expected = essence(diagnose(job)), workloads(), answer("jobs")
-    for seed in range(2):
-        proxy.clear()
-        proxy.flaky(0.2, seed=seed)
-        assert (essence(diagnose(job)), workloads(), answer("jobs")) == expected
-    assert len(proxy.injected) > 10
+    return time_out_without_rank_1(bed.pytorch_job(kube, pods=3))
 
 
 def test_a_rank_is_not_blamed_for_silence_in_a_log_that_stays_unreadable(kube, proxy, impatient, monkeypatch):

@@ -89,3 +89,15 @@ def train(pod, until=None, steps=30):
     until = until or ago(seconds=2)
     lines = [f"step {step}/1000 loss={3 - step / 100:.3f} step_time=1.000s".encode() for step in range(1, steps + 1)]
     return pod.log_timed([(until - timedelta(seconds=steps - n), line) for n, line in enumerate(lines, 1)])
+
+
+def time_out_without_rank_1(job):
+    """All ranks trained until 40 minutes ago. The others then timed out, and worker-0 said nothing."""
+    for rank, pod in enumerate(job.run(ago(hours=1))):
+        train(pod, ago(minutes=40))
+        timeout = (
+            f"[rank{rank}]:[E ProcessGroupNCCL.cpp:616] [Rank {rank}] Watchdog caught collective operation timeout: "
+            "WorkNCCL(SeqNum=31, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600012 ms"
+        )
+        pod.log(timeout if rank != 1 else "", at=ago(minutes=30 if rank != 1 else 40)).exit(1)
+    return job.mark("Failed")

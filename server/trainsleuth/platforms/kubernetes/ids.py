@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.kubernetes.kinds import KINDS, Kind, kind_named
 from trainsleuth.platforms.wire import echo, unwrap
+from trainsleuth.redaction import redact
 
 _NAMESPACE = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 _NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
@@ -38,7 +39,8 @@ def parse_id(text: str | None) -> JobId | None:
     if not (text := unwrap(text)):
         return None
     spelled = re.sub(r"[ _]+", "-", text.lower())
-    if not (parts := _ID.fullmatch(spelled)):
+    # A token pasted by mistake would, once respelled, be sent and echoed as a name.
+    if not (parts := _ID.fullmatch(spelled)) or (spelled != text and redact(text) != text):
         raise TrainsleuthError("bad_kubernetes_id", value=echo(text))
     kind = kind_named(parts["kind"]) if parts["kind"] else None
     if parts["kind"] and kind is None:

@@ -4,6 +4,7 @@ Environments, commands, registry logins, extra containers, credentials, data sou
 absent on purpose.
 """
 
+import json
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -140,6 +141,12 @@ class Containers(LenientWire):
 class LogLines(Wire):
     Logs: Annotated[list[str], Sparse] = []
     ContainerInfo: Annotated[Containers | None, BeforeValidator(lambda info: info or None)] = None
+
+    @classmethod
+    def parse_json(cls, text: str) -> Any:
+        """An empty log can come without `Logs`, but then with the request's id. Other JSON is not the API's."""
+        body = json.loads(text)
+        return body if isinstance(body, dict) and body.keys() & {"Logs", "RequestId"} else None
 
 
 class EventLines(Wire):

@@ -13,7 +13,7 @@ from trainsleuth.platforms.pai.dlc_wire import EcsSpecItem, JobItem, ReasonDocum
 from trainsleuth.platforms.pai.lifecycle import PHASES, PLACED, earliest, finished_at, first_in
 from trainsleuth.platforms.pai.pods import translate_pods
 from trainsleuth.platforms.pai.restarts import translate_restarts
-from trainsleuth.platforms.pai.values import resources
+from trainsleuth.platforms.pai.values import WORKSPACE_ID, resources
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.redaction import redact_data
 
@@ -131,6 +131,7 @@ def _scheduled_at(job: Job, item: JobItem) -> datetime | None:
 
 
 def _links(job_id: str, region: str | None, workspace: str | None) -> Links:
+    workspace = workspace if re.fullmatch(WORKSPACE_ID, workspace or "") else None
     query = urlencode({name: value for name, value in (("regionId", region), ("workspaceId", workspace)) if value})
     page = f"https://pai.console.aliyun.com/?{query}#/dlc/jobs/{quote(job_id, safe='')}"
     return Links(overview=f"{page}/overview", monitor=f"{page}/monitor")

@@ -13,7 +13,7 @@ from trainsleuth.platforms.pai.account import checked_region, find_account
 from trainsleuth.platforms.pai.dialect import PaiDialect
 from trainsleuth.platforms.pai.platform import PaiPlatform
 from trainsleuth.platforms.pai.profiles import CONFIG_FILE
-from trainsleuth.platforms.pai.values import JOB_ID, is_id
+from trainsleuth.platforms.pai.values import JOB_ID, WORKSPACE_ID, is_id
 from trainsleuth.platforms.recording import Playback, Recorder, Recording, ResolvedTarget
 from trainsleuth.platforms.wire import echo, unwrap
 from trainsleuth.redaction import redact
@@ -45,7 +45,7 @@ def parse_target(target: Target) -> Target:
         workspace = workspace or _url_parameter(url, "workspaceId")
     if "/" in job_id or "\n" in job_id or len(job_id) > _NAME_CHARS or redact(job_id) != job_id:
         raise TrainsleuthError("bad_job_id", value=echo(text))
-    if workspace and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", workspace):
+    if workspace and not re.fullmatch(WORKSPACE_ID, workspace):
         raise TrainsleuthError("bad_workspace", value=echo(workspace))
     return replace(target, job_id=job_id or None, region=region or None, workspace=workspace or None)
 

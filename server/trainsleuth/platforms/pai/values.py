@@ -7,6 +7,7 @@ from trainsleuth.model.job import Resources
 from trainsleuth.platforms.quantities import quantity
 
 JOB_ID = r"dlc[a-z0-9-]{3,60}"
+WORKSPACE_ID = r"[A-Za-z0-9_-]{1,64}"
 
 _GIB = 2**30
 
