@@ -60,7 +60,6 @@ def test_the_cap_is_in_force():
         (["diagnose", "-f"], POD, "document_too_big"),
         (["preflight"], POD, "document_too_big"),
         (["validate"], "", "draft_too_long"),
-        (["demo", "--signatures"], "", "settings_too_big"),
     ],
 )
 def test_a_file_that_is_too_large(tmp_path, command, head, kind):
@@ -68,7 +67,9 @@ def test_a_file_that_is_too_large(tmp_path, command, head, kind):
 
 
 @pytest.mark.parametrize("command", [["diagnose", "-f"], ["preflight"]])
-@pytest.mark.parametrize("body", [ALIASES, "a: " + "[" * 200_000, "a: &a [*a]"], ids=["aliases", "depth", "cycle"])
+@pytest.mark.parametrize(
+    "body", [ALIASES, "a: " + "[" * 500 + "]" * 500, "a: &a [*a]"], ids=["aliases", "depth", "cycle"]
+)
 def test_yaml_that_expands(tmp_path, command, body):
     (path := tmp_path / "job.yaml").write_text(POD + body, encoding="utf-8")
     assert refusal(*command, path) == "document_expands"

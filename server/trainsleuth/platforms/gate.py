@@ -83,6 +83,8 @@ class _Errand:
     throttled: bool = False
     # The least seconds to wait before trying again. None when another try would end the same way.
     pause: float | None = None
+    # The last reply as it was first read, unless redaction changed it. It spares a second validation.
+    kept: Wire | None = None
 
     def next_pause(self, state: RetryCallState) -> float:
         unit = BACKOFF_SECONDS * (3 if self.throttled else 1)
@@ -119,15 +121,17 @@ class Gate:
             raise LookupError(f"{route.action} is not a listed route")
         request = route.request(arguments)
         if isinstance(self._source, Playback):
-            reply = self._source.answer(request)
+            reply, kept = self._source.answer(request), None
         else:
-            reply = await self._fetch(self._source, route, request)
+            reply, kept = await self._fetch(self._source, route, request)
         if self._recorder and not route.grants_token:
             self._recorder.exchanges.append(Exchange(request=request, reply=reply))
         if reply.fault:
             raise PlatformError(reply.fault, http_status=reply.status, message=reply.detail, action=route.action)
         if not reply.ok:
             raise self._dialect.explain(route, request, reply)
+        if isinstance(kept, route.reply) and not route.headers:
+            return kept
         try:
             return route.reply.model_validate(reply.body | {"headers": reply.headers} if route.headers else reply.body)
         except ValidationError:
@@ -152,7 +156,7 @@ class Gate:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _fetch(self, account: Account, route: Route[Wire], request: Request) -> Reply:
+    async def _fetch(self, account: Account, route: Route[Wire], request: Request) -> tuple[Reply, Wire | None]:
         errand = _Errand(route, request, _address(account.endpoint(route), request), self._health[route])
         retrying = AsyncRetrying(
             retry=lambda state: errand.pause is not None,
@@ -166,7 +170,7 @@ class Gate:
             errand.health.note_end(request, None)
             raise
         errand.health.note_end(request, reply)
-        return reply
+        return reply, errand.kept
 
     async def _attempt(self, account: Account, errand: _Errand) -> Reply:
         errand.pause = None
@@ -215,21 +219,23 @@ class Gate:
         return reply.status == 401 or self._dialect.explain(errand.route, errand.request, reply).kind == "token_expired"
 
     def _redacted(self, errand: _Errand, response: Response, secrets: Sequence[str]) -> Reply:
-        route, reply = errand.route, self._reduce(errand.route, response)
+        route, (reply, kept) = errand.route, self._reduce(errand.route, response)
+        body = reply.body
         reply.headers = {name: response.headers[name] for name in route.headers if name in response.headers}
         if not (reply.ok and route.grants_token):
             # Only a failure can echo the address. In a log, the same text is the job's own.
             known = secrets if reply.ok else [*secrets, errand.url.netloc.decode(), errand.url.host]
             reply.body, reply.detail = redact_data(reply.body, known), redact_data(reply.detail, known)
+        errand.kept = kept if reply.body is body else None
         return reply
 
-    def _reduce(self, route: Route[Wire], response: Response) -> Reply:
+    def _reduce(self, route: Route[Wire], response: Response) -> tuple[Reply, Wire | None]:
         status = response.status
         if response.fault or status is None:
-            return Reply(status=status, fault=response.fault, detail=response.detail)
+            return Reply(status=status, fault=response.fault, detail=response.detail), None
         # Any bytes make a log, so only the type tells a proxy's sign-in page from a pod that printed little.
         if status < 300 and route.reply is Text and "html" in response.headers.get("content-type", "").lower():
-            return Reply(status=status, fault="not_json", detail="the reply is a web page")
+            return Reply(status=status, fault="not_json", detail="the reply is a web page"), None
         kept: Wire | None
         try:
             if status < 300 and route.reply is Text:
@@ -241,15 +247,15 @@ class Gate:
             else:
                 kept = self._dialect.error_body(response.content)
         except ValidationError:
-            return Reply(status=status, fault="malformed_reply", detail=_UNEXPECTED_FORM)
+            return Reply(status=status, fault="malformed_reply", detail=_UNEXPECTED_FORM), None
         except (ValueError, RecursionError):
             kept = None
         if kept is not None:
-            return Reply(status=status, body=kept.model_dump(mode="json", exclude_defaults=True))
+            return Reply(status=status, body=kept.model_dump(mode="json", exclude_defaults=True)), kept
         # A gateway's page for overload or an outage means what its status says. Any other page is not the API's.
         if status == 429 or status >= 500 or (status >= 400 and not response.content):
-            return Reply(status=status)
-        return Reply(status=status, fault="not_json", detail="the reply is not JSON")
+            return Reply(status=status), None
+        return Reply(status=status, fault="not_json", detail="the reply is not JSON"), None
 
 
 def malformed(route: Route[Wire]) -> PlatformError:

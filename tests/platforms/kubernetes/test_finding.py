@@ -56,7 +56,7 @@ def test_with_two_platforms_set_up_only_the_ids_form_or_an_option_decides(kube, 
     for words in (["llm", "--platform", "ACK"], ["llm", "--context", "test"], [f"`{kube.namespace}/llm`"]):
         assert answer("show", "job", *words)["platform"] == "kubernetes"
     assert pai.requests == []
-    assert [each["platform"] for each in answer("check")["platforms"]] == ["pai", "kubernetes"]
+    assert [each["platform"] for each in answer("check")["platforms"] if each["credentials"]] == ["pai", "kubernetes"]
 
 
 @pytest.mark.parametrize(

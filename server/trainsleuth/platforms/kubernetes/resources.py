@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any, Generic, Protocol
 
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms.gaps import or_gap as or_gap
 from trainsleuth.platforms.kubernetes import objects
 from trainsleuth.platforms.wire import W
 
