@@ -153,6 +153,8 @@ FAILURES = [
         script("true", "git clone https://me:s3cret-pw@git.example.com/r", RUN_SCRIPT),
         "git clone",
     ),
+    ("no-secrets", "secret", script("A_TOKEN=$A B_PASSWORD=hunter2 C_TOKEN=$C ./login", RUN_SCRIPT), "hunter2"),
+    ("no-secrets", "secret", variable("DB_PASSWORD", "MY_OWN_WORDS"), "MY_OWN_WORDS"),
     ("no-secrets", "secret", script(f"export T=${{T:-{TOKEN}}}", RUN_SCRIPT), "export"),
 ]
 
@@ -245,6 +247,8 @@ WARNINGS = [
         "data",
     ),
     ("single-valued-selectors", "selector_list", {"second/nodeSelector": {"kubernetes.io/hostname": "n1,n2"}}, "n1,n2"),
+    ("no-secrets", "secret_named", variable("TLS_SECRET", "team-tls"), "team-tls"),
+    ("no-secrets", "secret_named", script("python tag.py --trigger_token sks", RUN_SCRIPT), "sks"),
     ("no-secrets", "config_secret", {"config/runner/logger/api_key": "0123456789abcdef"}, "api_key"),
     ("run-config", "config_differs", script(RUN_SCRIPT + "_old"), "ppo_old"),
     ("run-config", "config_unnamed", script("cd /workspace", "python train.py"), "train.py"),
@@ -253,6 +257,12 @@ WARNINGS = [
 
 HARMLESS = [
     variable("HF_TOKEN", "$(FROM_SECRET)"),
+    variable("OPENAI_API_KEY", "EMPTY"),
+    variable("GITHUB_TOKEN", "YOUR_GITHUB_TOKEN"),
+    variable("FORWARD_PASS", "1"),
+    variable("IMAGE_PULL_SECRET", "regcred2"),
+    variable("SSH_PRIVATE_KEY", "~/.ssh/id_rsa"),
+    script("# export HF_TOKEN=hf_xxx", 'echo "missing token: HF_TOKEN"', 'echo "token: ${T:0:4}..."', RUN_SCRIPT),
     variable("TOKENIZERS_PARALLELISM", "false"),
     variable("SSH_PRIVATE_KEY", "/etc/keys/id"),
     {"second/main/env/+": {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}}},

@@ -102,6 +102,8 @@ def test_the_search_path_of_the_container_is_found_in_the_checkout(tmp_path):
     path = save(tmp_path / "clone/evaluations/sim/main.yaml", text)
 
     assert composed(path, env={"EMBODIED_PATH": "/workspace/RLinf/examples/embodiment"}).tree["env.steps"].value == 10
+    lacking = composed(save(path.with_name("other.yaml"), text.replace("env/sim", "absent/sim")))
+    assert lacking.findings[0].rule == "group_missing"
     unset = composed(path)
     assert (unset.tree["env.steps"].value, [each.rule for each in unset.findings]) == (10, ["variable_unset"])
 

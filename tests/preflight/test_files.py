@@ -140,6 +140,12 @@ def test_the_console_s_preview_is_checked_as_the_console_submits_it(tmp_path):
     assert (lost["line"], "`/workspace/RLinf/out`" in lost["problem"]) == (15, True)
 
 
+def test_a_job_given_as_the_config_is_refused(files):
+    path = files.arguments()[0]
+
+    assert "not an RLinf config" in refusal(path, "--config", path)
+
+
 def test_a_job_with_no_task_fails(files):
     assert files.change({"job/spec/tasks": []}).check().ids("fail") == ["task-roles", "single-head"]
 

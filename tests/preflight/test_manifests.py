@@ -141,6 +141,8 @@ FAULTS = [
     ("no-secrets", {"containers/0/args": ["--api-key", "0123456789abcdef"]}, {}),
     ("cpu-memory-shm", {"containers/0/resources/requests/memory": "64GB"}, {}),
     ("mounts-complete", {"volumes/0/name": "other"}, {}),
+    ("mounts-complete", {"initContainers": [{"name": "a", "image": "a", "volumeMounts": [{"name": "other"}]}]}, {}),
+    ("persistent-output", {"containers/0/command": ["swift", "sft", "--output_dir", "/out"]}, {}),
     ("mount-shadowing", {"containers/0/volumeMounts/+": {"name": "data", "mountPath": "/usr"}}, {}),
     ("persistent-output", {"volumes/0": {"name": "data", "emptyDir": {}}}, {}),
     ("process-count", {GPUS: "4"}, {}),

@@ -48,6 +48,8 @@ class Task:
     sidecars: list[Located]
     env: dict[str, str]
     mounts: list[Mount]
+    # Those of any of its containers that name no volume.
+    undeclared: list[Mount]
     # Of one pod, by resource name.
     requests: dict[str, float]
     # Amounts that Kubernetes cannot read, each with its resource.

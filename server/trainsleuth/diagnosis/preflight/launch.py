@@ -52,6 +52,7 @@ RUNNERS = re.compile(
     r"python[\d.]*|bash|sh|torchrun|deepspeed|accelerate|mpirun|mpiexec|horovodrun|ray"
     r"|uv|conda|exec|nohup|time|timeout|stdbuf|numactl|xvfb-run"
 )
+_TRAINERS = ("swift", "llamafactory-cli", "lerobot-train", "trl")
 # What an operator or an Indexed Job sets, so that a script's default for one does not apply.
 _FROM_OPERATOR = (
     *("WORLD_SIZE", "RANK", "JOB_COMPLETION_INDEX", "VC_WORKER_NUM", "VC_MASTER_NUM"),
@@ -124,6 +125,8 @@ def read_launch(submission: Submission, task: Task, image_directory: str | None)
 
 def _program_index(command: Command) -> int | None:
     words = command.words
+    if words[0] in _TRAINERS:
+        return 0
     if not (RUNNERS.fullmatch(posixpath.basename(words[0])) or words[0].endswith((".sh", ".py"))):
         return None
     for index, word in enumerate(words):

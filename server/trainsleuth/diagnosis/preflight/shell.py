@@ -85,7 +85,7 @@ def resolved(directory: str, path: str) -> str:
 
 def is_secret(name: str, value: str) -> bool:
     """A path under a secret's name only says where the secret is."""
-    is_candidate = UNKNOWN not in value and REDACTED not in value and not value.startswith("/")
+    is_candidate = UNKNOWN not in value and REDACTED not in value and not value.startswith(("/", "~/", "./"))
     return is_candidate and REDACTED in redact_data({name: value})[name]
 
 

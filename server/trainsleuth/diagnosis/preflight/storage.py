@@ -38,12 +38,14 @@ def storage_class_of(task: Task, mount: Mount) -> Located | None:
 
 
 def mounts_complete(case: Case) -> Outcomes:
+    for task in case.job.tasks:
+        yield from (
+            fail("volume_missing", "no_pods", each.at, task.name, volume=each.volume) for each in task.undeclared
+        )
     for task, mount in mounts_of(case):
         named = storage_class_of(task, mount)
         if not mount.path or sum(other.path == mount.path for other in task.mounts) > 1:
             yield fail("mount_target", "no_pods", mount.at, task.name, volume=mount.volume, path=mount.path)
-        elif mount.kind == "missing":
-            yield fail("volume_missing", "no_pods", mount.at, task.name, volume=mount.volume)
         elif mount.kind == "host" and not mount.source.text:
             yield fail("host_source", "no_pods", mount.source, task.name, volume=mount.volume)
         elif mount.kind == "claim" and case.job.is_wrapped and not (named and named.text):

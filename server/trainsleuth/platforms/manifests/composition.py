@@ -13,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
+from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.located import OTHER_VARIABLES, UNKNOWN, Located
 from trainsleuth.model.preflight import Config, Finding, fail, warn
 from trainsleuth.platforms.manifests.defaults import DefaultsList, Folders, parse_config
@@ -36,6 +37,8 @@ def compose(
 ) -> Config:
     """`env` is the job's environment, and `config_dir` its `--config-dir`. Files outside `allowed` are not touched."""
     primary = parse_config(source)
+    if primary["apiVersion"].is_set and primary["kind"].is_set:
+        raise TrainsleuthError("manifest_as_config", path=source.name, job_kind=primary["kind"].text[:63])
     findings: list[Finding] = []
     parsed = [(at, each) for at in overrides if (each := _parsed(at, findings))]
     folders = _search_path(source, primary, parsed, env, allowed, findings)

@@ -36,6 +36,7 @@ class Folders:
     def __init__(self, primary: Path | None, allowed: Sequence[Path] | None) -> None:
         self._allowed = allowed
         self._roots = [primary.parent] if primary else []
+        self._is_checkout = True
         self.entries: list[str] = []
 
     def add(self, entry: str) -> None:
@@ -43,9 +44,13 @@ class Folders:
         self.entries.append(entry.replace(UNKNOWN, "…"))
         parts = PurePosixPath(entry.removeprefix("file://").rpartition(UNKNOWN)[2].lstrip("/")).parts[-_DEEPEST:]
         ancestors = (self._roots[0], *self._roots[0].parents) if self._roots and "pkg://" not in entry else ()
-        twins = (ancestor.joinpath(*parts[start:]) for start in range(len(parts)) for ancestor in ancestors)
-        if twin := next((each for each in twins if self._holds(each, folder=True)), None):
-            self._roots.append(twin)
+        twins = ((ancestor, parts[start:]) for start in range(len(parts)) for ancestor in ancestors)
+        ancestor, shared = next(
+            (each for each in twins if self._holds(each[0].joinpath(*each[1]), folder=True)), (Path(), ())
+        )
+        self._roots += [ancestor.joinpath(*shared)] if shared else []
+        # Any project has a folder named `config`.
+        self._is_checkout = self._is_checkout and len(shared) > 1
 
     def find(self, name: str) -> Path | None:
         paths = (root / f"{name.removesuffix('.yaml')}.yaml" for root in self._roots)
@@ -61,12 +66,12 @@ class Folders:
     def rules_out(self, names: Sequence[str]) -> bool:
         """Whether files that are not here are not in the container either.
 
-        Where one lacks even its group's folder, these are a user's own files, and the search path leads to the rest.
+        Outside a checkout, a group with no folder shows that these are a user's own files, and the image has the rest.
         """
         paths = [root / f"{name}.yaml" for root in self._roots for name in names]
         if not paths or not all(is_allowed(path, self._allowed) for path in paths):
             return False
-        return not self.entries or all(self.has_group(name.rpartition("/")[0]) for name in names)
+        return self._is_checkout or all(self.has_group(name.rpartition("/")[0]) for name in names)
 
     def _holds(self, path: Path, *, folder: bool) -> bool:
         try:

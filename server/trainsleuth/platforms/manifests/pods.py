@@ -40,6 +40,12 @@ def read_task(
             *(_mount(each, volumes.get(each["name"].text)) for each in container["volumeMounts"].items),
             *added_mounts,
         ],
+        undeclared=[
+            _mount(at, None)
+            for each in containers
+            for at in each["volumeMounts"].items
+            if at["name"].text not in volumes
+        ],
         requests=pod_request(PodSpec.model_validate(pod.plain if pod.entries else {})),
         bad_amounts=[found for each in containers for found in _bad_amounts(each)],
         over_limit=_over_limit(container["resources"]),
