@@ -112,6 +112,8 @@ def test_one_of_several_jobs_is_chosen_by_name(files, tmp_path):
         ("kind: Job\nspec:\n\ttasks: []\n", "That line has a tab"),
         ('kind: Job\nname: "open\nspec: {}\nmore: 1\n', "at line 2"),
         ('{"kind": "Job",\n "spec": }}', "at line 2"),
+        ("kind:\xa0Job\nspec: {}\n", "at line 1, which has a no-break space"),
+        ("kind: Job\nname\uff1aa\nspec: {}\n", "at line 2, which has a no-break space, or a full-width"),
         ("kind: Job\nspec: {}\nspec: {}\n", "`spec` at line 3, and already at line 2"),
         ("kind: Job\nmetadata:\n  name: {{ .Values.name }}\n", "at line 3, as an unfilled template"),
         ("kind: Job\nspec: \x00\n", "at line 2"),

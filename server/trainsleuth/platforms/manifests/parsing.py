@@ -22,6 +22,8 @@ _EXPONENT = re.compile(r"[-+]?\d[\d_]*(?:\.[\d_]*)?[eE][-+]?\d+", re.ASCII)
 _SURROGATES = re.compile(r"(?<!\\)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 # RLark's console previews an empty list so.
 _STRAY_LIST = re.compile(r"^\[\] *$", re.MULTILINE)
+# A web page or an input method leaves these where YAML needs a plain space or colon.
+_ODD_SPACE = re.compile(r"^[ -]*+(?:[\w./-]++(?::[\xa0\u3000]|\uff1a)|[\xa0\u3000])", re.MULTILINE)
 
 
 def parse(source: SourceText) -> list[Located]:
@@ -53,6 +55,10 @@ def _invalid(error: Exception, text: str, name: str) -> TrainsleuthError:
         line = text.encode(errors="replace").count(b"\n", 0, getattr(error, "position", 0)) + 1
         problem = getattr(error, "reason", None)
     written = "".join(text.split("\n")[line - 1 : line])
+    if odd := _ODD_SPACE.search(text):
+        at = text.count("\n", 0, odd.end()) + 1
+        if abs(at - line) <= 2:
+            return TrainsleuthError("odd_space", path=name, line=at)
     return TrainsleuthError("manifest_invalid", path=name, line=line, problem=problem, has_tab="\t" in written)
 
 
