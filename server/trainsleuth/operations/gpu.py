@@ -11,6 +11,7 @@ from trainsleuth import limits
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.diagnosis.files import diagnose_files
 from trainsleuth.diagnosis.gpu import grouping
+from trainsleuth.diagnosis.gpu.cards import MOST_CARDS
 from trainsleuth.diagnosis.gpu.examination import examine
 from trainsleuth.diagnosis.gpu.inspection import inspection_verdict
 from trainsleuth.diagnosis.gpu.node import Asker, node_verdict
@@ -34,7 +35,6 @@ from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.wire import echo, unwrap
 
 _KUBERNETES_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
-_MOST_CARDS = 128
 _LISTED_GAPS = 12
 
 
@@ -89,8 +89,8 @@ def _checked(request: GpuRequest) -> GpuRequest:
         raise TrainsleuthError("gpu_nothing_given")
     if node and not (grouping.is_name(node) if request.paths or request.text else _KUBERNETES_NAME.fullmatch(node)):
         raise TrainsleuthError("gpu_bad_node_name", value=echo(node))
-    if request.gpus is not None and not 0 < request.gpus <= _MOST_CARDS:
-        raise TrainsleuthError("gpu_bad_count", limit=_MOST_CARDS)
+    if request.gpus is not None and not 0 < request.gpus <= MOST_CARDS:
+        raise TrainsleuthError("gpu_bad_count", limit=MOST_CARDS)
     if len(request.text or "") > limits.PASTED_LOG_CHARS:
         raise TrainsleuthError("text_too_long", limit=limits.PASTED_LOG_CHARS)
     return request

@@ -1,8 +1,9 @@
 """Joins PCI addresses, UUIDs and indexes, so that one card has one name."""
 
-from collections.abc import Iterator
-
+from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gpu_evidence import Capture, CardId, NodeEvidence
+
+MOST_CARDS = 128
 
 
 class Cards:
@@ -17,12 +18,8 @@ class Cards:
         for card in sorted(dict.fromkeys(mentioned), key=lambda each: (not each.pci, not each.uuid)):
             if card not in self._places:
                 self._places[card] = self._join(card)
-
-    def __iter__(self) -> Iterator[CardId]:
-        return iter(self._cards)
-
-    def __len__(self) -> int:
-        return len(self._cards)
+            if len(self._cards) > MOST_CARDS:
+                raise TrainsleuthError("gpu_too_many_cards", limit=MOST_CARDS)
 
     def whole(self, card: CardId) -> CardId | None:
         """The card with all that is known of it, or None if none is named."""

@@ -3,7 +3,7 @@
 import shlex
 
 from trainsleuth.diagnosis.gpu.commands import KERNEL_LOG, QUERY, selection
-from trainsleuth.diagnosis.gpu.dismissal import PREDATES_BOOT, is_before, predates_boot, refuters
+from trainsleuth.diagnosis.gpu.dismissal import PREDATES_BOOT, Refuters, is_before, predates_boot
 from trainsleuth.diagnosis.gpu.examination import Examination
 from trainsleuth.diagnosis.gpu.signs import Sign
 from trainsleuth.model.base import Phrase
@@ -30,7 +30,7 @@ def confirm(examination: Examination) -> Confirmation | None:
     witnesses = tuple(dict.fromkeys(sign.witness for sign in agreeing))
     doubters = [
         capture
-        for capture in refuters(lead, examination.signs, evidence, examination.cards)
+        for capture in Refuters(examination.signs, evidence, examination.cards).of(lead)
         if is_before(capture.time, lead.first) is None
     ]
     proofs = _proofs(examination, agreeing, witnesses)

@@ -48,13 +48,9 @@ def _captures(dossier: Dossier, verdict: Verdict, node: str | None) -> list[Capt
     ]
     captures = [Capture(source, "events", node, messages=messages)]
     for place, quoted in enumerate(verdict.evidence):
-        if quoted.source != source:
+        if quoted.source != source and verdict.evidence[0].source in (quoted.source, source):
             # Only the leading line is known to state the cause. The others can be other ranks' symptoms.
             said = Message(quoted.text, quoted.line, card=CardId.within(quoted.text))
-            is_own = quoted.source == verdict.evidence[0].source or verdict.evidence[0].source == source
-            captures += (
-                [Capture(quoted.source, "application", messages=[said if place else stated_message(verdict, quoted)])]
-                if is_own
-                else []
-            )
+            message = said if place else stated_message(verdict, quoted)
+            captures.append(Capture(quoted.source, "application", messages=[message]))
     return captures

@@ -1,5 +1,6 @@
 """Finds the signs that no longer stand: those from before the last boot, and those that later readings refute."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from trainsleuth.catalog.gpu_faults import gauge_fault
@@ -40,11 +41,12 @@ def predates_boot(sign: Sign, evidence: NodeEvidence) -> bool | None:
 
 def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
     faults = [sign for sign in signs if sign.fault.severity == "fault"]
+    refuters = Refuters(signs, evidence, cards)
     for sign in faults:
         ended = sign.message and sign.message.ended
         # A restart repairs no hardware, and a detector forgets an error after one.
         outlasts_boot = sign.fault.remedy in _BY_HAND or _is_still_lost(sign, evidence, cards)
-        if later := next((each for each in refuters(sign, signs, evidence, cards) if _is_later(each, sign)), None):
+        if later := next((each for each in refuters.of(sign) if _is_later(each, sign)), None):
             sign.dismissal = Phrase("gpu.why.refuted", source=later.source)
         elif tested := _tested_since(sign, evidence, cards):
             sign.dismissal = Phrase("gpu.why.tested", source=tested.source)
@@ -88,25 +90,27 @@ def _is_later(capture: Capture, sign: Sign) -> bool:
     return bool(order) or (sign.capture.kind == "alerts" and capture.kind == "dcgm" and order is None)
 
 
-def refuters(sign: Sign, signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> list[Capture]:
-    """The captures that would show the fault and do not, whenever they were made."""
-    gauge = sign.fault.gauge
-    gauges = sign.fault.shown_by or ([_COMPARED.get(gauge, gauge)] if gauge else [])
-    found = []
-    for capture in evidence.captures:
-        is_same_run = capture.source == sign.capture.source and (sign.last is None or sign.last == capture.time)
-        if capture is sign.capture or is_same_run or not capture.readings:
-            continue
-        of_card = [each for each in capture.readings if sign.card is None or cards.whole(each.card) == sign.card]
-        readings = [each for each in of_card if each.gauge in gauges]
-        shows_it = any(
-            each.capture is capture and each.fault.cause == sign.fault.cause and each.fault.severity == "fault"
-            and sign.card in (None, each.card)
-            for each in signs
-        )  # fmt: skip
-        if readings and not shows_it and _covers(capture, sign, gauges, readings):
-            found.append(capture)
-    return found
+class Refuters:
+    """For a sign, the captures that would show its fault and do not, whenever they were made."""
+
+    def __init__(self, signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
+        self._cards = cards
+        self._captures = [each for each in evidence.captures if each.readings]
+        faults = [sign for sign in signs if sign.fault.severity == "fault"]
+        self._shown = {(id(sign.capture), sign.fault.cause, card) for sign in faults for card in (sign.card, None)}
+
+    def of(self, sign: Sign) -> Iterator[Capture]:
+        gauge = sign.fault.gauge
+        gauges = sign.fault.shown_by or ([_COMPARED.get(gauge, gauge)] if gauge else [])
+        for capture in self._captures:
+            if (id(capture), sign.fault.cause, sign.card) in self._shown:
+                continue
+            if capture.source == sign.capture.source and sign.last in (None, capture.time):
+                continue
+            telling = (each for each in capture.readings if each.gauge in gauges)
+            readings = [each for each in telling if sign.card in (None, self._cards.whole(each.card))]
+            if readings and _covers(capture, sign, gauges, readings):
+                yield capture
 
 
 def _covers(capture: Capture, sign: Sign, gauges: list[str], readings: list[Reading]) -> bool:

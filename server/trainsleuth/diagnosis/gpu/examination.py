@@ -12,8 +12,11 @@ from trainsleuth.diagnosis.gpu.cards import Cards
 from trainsleuth.diagnosis.gpu.counting import count_signs
 from trainsleuth.diagnosis.gpu.dismissal import dismiss, is_before, predates_boot
 from trainsleuth.diagnosis.gpu.signs import Sign, find_signs
+from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gpu import Isolation
 from trainsleuth.model.gpu_evidence import CardId, NodeEvidence
+
+MOST_REPORTS = 500
 
 _SCOPES: tuple[Scope, ...] = get_args(Scope)
 _REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
@@ -55,9 +58,12 @@ class Examination:
     def own(self) -> list[Sign]:
         """The faults that no other explains, and so need a remedy of their own."""
         found: list[Sign] = []
+        # Repeated readings explain nothing more than the first of them.
+        kinds: dict[tuple[int, CardId | None], Sign] = {}
         for sign in self.standing:
-            if not any(_explains(each, sign) for each in found):
+            if not any(_explains(each, sign) for each in kinds.values()):
                 found.append(sign)
+                kinds.setdefault((id(sign.fault), sign.card), sign)
         return found
 
     @cached_property
@@ -112,6 +118,9 @@ class Examination:
 
 
 def examine(evidence: NodeEvidence, matcher: Matcher, stated_cards: int | None = None) -> Examination:
+    """Raises `TrainsleuthError` for more than one node can give, since each report is weighed against every other."""
+    if sum(bool(each.messages or each.readings) for each in evidence.captures) > MOST_REPORTS:
+        raise TrainsleuthError("gpu_too_many_reports", limit=MOST_REPORTS)
     cards = Cards(evidence)
     signs = [*find_signs(evidence, cards, matcher), *count_signs(evidence, cards, stated_cards)]
     dismiss(signs, evidence, cards)

@@ -58,6 +58,12 @@ class _Host:
     standing: dict[object, tuple[SourceKind, Message, Meaning]] = field(default_factory=dict)
 
 
+def _forget_one(capture: Capture) -> bool:
+    """The oldest error that is over makes room for a new one."""
+    place = next((place for place, each in enumerate(capture.messages) if each.ended), None)
+    return place is not None and bool(capture.messages.pop(place))
+
+
 class LogReader:
     """After `read`, the sheet holds only the lines that no system program wrote."""
 
@@ -119,7 +125,7 @@ class LogReader:
         if key in standing:
             first = standing[key][1]
             first.count, first.last = first.count + 1, time or first.last
-        elif len(capture.messages) < _MOST_MESSAGES:
+        elif len(capture.messages) < _MOST_MESSAGES or _forget_one(capture):
             message.first = message.last = time
             capture.messages.append(message)
             standing[key] = kind, message, meaning

@@ -76,6 +76,8 @@ def _read_document(sheet: Sheet, start: int) -> Capture | None:
     if handler.query.cut_short:
         # The fields after the damage are not a log.
         for number in range(handler.line, len(sheet.lines) + 1):
-            if sheet.lines[number - 1].lstrip().startswith("<") and not _START.match(sheet.lines[number - 1]):
+            if _START.match(sheet.lines[number - 1]):
+                break
+            if sheet.lines[number - 1].lstrip().startswith("<"):
                 sheet.take(number)
     return capture_of(handler.query, sheet)
