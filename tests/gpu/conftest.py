@@ -1,5 +1,8 @@
+from contextlib import ExitStack
+
 import pytest
 
+from tests.support import prometheus
 from tests.support.gpu import diagnose
 
 
@@ -14,3 +17,15 @@ def given(tmp_path_factory):
         return diagnose(folder, **request)
 
     return run
+
+
+@pytest.fixture
+def monitor(monkeypatch):
+    with ExitStack() as stack:
+
+        def start(series):
+            url = stack.enter_context(prometheus.running(series))
+            monkeypatch.setenv("TRAINSLEUTH_PROMETHEUS_ENDPOINT", url)
+            return url
+
+        yield start

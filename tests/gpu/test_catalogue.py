@@ -1,3 +1,5 @@
+import re
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -11,24 +13,13 @@ from trainsleuth.reports.wording import load_phrases
 
 TABLES = ("xids", "sxids", "readings", "messages", "alerts", "cloud_events")
 # What NVIDIA's catalogue, which ends at 172, lists as unused. Older drivers raise 61.
-UNUSED = {
-    *range(1, 8),
-    9,
-    10,
-    12,
-    *range(14, 25),
-    *range(26, 31),
-    *range(33, 37),
-    42,
-    47,
-    *range(49, 54),
-    *range(55, 60),
-}
-UNUSED |= {65, 73, 81, 87, 90, 91, 108, *range(111, 119), *range(122, 126), 138}
+UNUSED = {*range(1, 8), 9, 10, 12, *range(14, 25), *range(26, 31), *range(33, 37), 42, 47, *range(49, 54)}
+UNUSED |= {*range(55, 60), 65, 73, 81, 87, 90, 91, 108, *range(111, 119), *range(122, 126), 138}
+IN_USE = set(range(1, 174)) - UNUSED
 
 
 def test_every_xid_in_use_has_a_meaning():
-    assert {code for code in range(1, 173) if xid_meaning(code).fault.cause == "unknown"} == UNUSED
+    assert {code for code in range(1, 174) if xid_meaning(code).fault.cause == "unknown"} == UNUSED
 
 
 def test_the_guide_s_93_sxids_are_listed_once():
@@ -38,7 +29,7 @@ def test_the_guide_s_93_sxids_are_listed_once():
 
 
 def test_log_analysis_gives_an_xid_the_same_cause():
-    for code in set(range(1, 173)) - UNUSED - {154}:
+    for code in IN_USE - {154}:
         fault = xid_meaning(code).fault
         signature = bundled_matcher().match(f"NVRM: Xid (PCI:0000:3b:00): {code}, pid=1").signature
         if fault.severity == "fault" or signature.cause not in (None, "unknown"):
@@ -64,3 +55,18 @@ def test_every_cause_below_the_application_has_a_plan():
 
 def test_every_remedy_has_a_step():
     assert {f"gpu.step.{remedy}" for remedy in get_args(Remedy)} <= load_phrases().keys()
+
+
+def test_the_reference_gives_every_xid_the_catalogue_s_layer_and_isolation():
+    page = (Path(__file__).parents[2] / "references/gpu-faults.md").read_text(encoding="utf-8").partition("## SXid")[0]
+    documented = {}
+    for codes, layer, isolation in re.findall(r"(?m)^\| (\d[^|]*) \|[^|]+\| (\w+) \| (\w+) \|", page):
+        for first, last in re.findall(r"(\d+)(?:-(\d+))?", codes):
+            documented |= dict.fromkeys(range(int(first), int(last or first) + 1), (layer, isolation))
+
+    faults = {code: xid_meaning(code).fault for code in IN_USE}
+    isolations = {"process": "none", "card": "gpu", "node": "node"}
+    assert documented == {
+        code: (fault.in_layer if fault.severity == "fault" else "note", isolations[fault.scope])
+        for code, fault in faults.items()
+    }

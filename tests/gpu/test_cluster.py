@@ -1,14 +1,24 @@
 """The live path, against a real control plane and a real Prometheus."""
 
 import asyncio
-from contextlib import ExitStack
-from datetime import UTC, datetime
 
 import pytest
 
 from tests.support import faults, prometheus, tools
 from tests.support import kubernetes as bed
-from tests.support.gpu import card_labels, commands, dcgm_series, diagnose, gaps, gist, layers, outcome, uuid, xid
+from tests.support.gpu import (
+    EVERY_GAUGE,
+    card_labels,
+    commands,
+    dcgm_series,
+    gaps,
+    gist,
+    layers,
+    live,
+    outcome,
+    uuid,
+    xid,
+)
 from tests.support.kubernetes import calls, condition, users
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.mcp_server.settings import Settings
@@ -18,24 +28,7 @@ ECC = """Traceback (most recent call last):
   File "/workspace/train.py", line 88, in <module>
     loss.backward()
 RuntimeError: CUDA error: uncorrectable ECC error encountered"""
-EVERY_GAUGE = {"ECC_DBE_VOL_TOTAL": 0, "CLOCKS_EVENT_REASONS": 0}
 START_ERROR = "failed to create containerd task: nvidia-container-cli: mount error: file creation failed"
-
-
-def live(*paths, **request):
-    return diagnose(*paths, now=datetime.now(UTC), **request)
-
-
-@pytest.fixture
-def monitor(monkeypatch):
-    with ExitStack() as stack:
-
-        def start(series):
-            url = stack.enter_context(prometheus.running(series))
-            monkeypatch.setenv("TRAINSLEUTH_PROMETHEUS_ENDPOINT", url)
-            return url
-
-        yield start
 
 
 def test_a_node_s_plan_names_the_jobs_that_must_be_told(kube, monitor):
@@ -165,9 +158,9 @@ def test_a_confined_server_names_no_job_outside_its_namespaces(kube, monitor):
         verdict = asyncio.run(tools.answer("diagnose_gpu_node", settings, node="gpu-0"))
 
     assert "their-" not in str(verdict) and other.namespace not in str(verdict) and "theirs" not in str(verdict)
-    assert ([job["job_id"] for job in verdict["gpu_node"]["jobs"]], verdict["gpu_node"]["other_jobs"]) == (
+    assert ([job["job_id"] for job in verdict["gpu_node"]["jobs"]], verdict["gpu_node"]["job_count"]) == (
         [f"{kube.namespace}/pod/ours"],
-        1,
+        2,
     )
     with pytest.raises(TrainsleuthError, match="gpu_no_cluster_here"):
         live(node="gpu-0", scope=Scope(workspaces=frozenset({"1"})))
@@ -183,30 +176,6 @@ def test_a_tenant_who_cannot_read_nodes_still_gets_a_ticket_from_files(kube):
         live(node="gpu-0")
     verdict = live(text=xid(79), node="gpu-0")
     assert gaps(verdict) == {("node", "forbidden")} and verdict["gpu_node"]["ticket"]["node"] == "gpu-0"
-
-
-def test_a_source_that_fails_is_a_gap_and_clears_nothing(kube, monitor, monkeypatch):
-    bed.node(kube, "gpu-0", conditions=[condition("NvidiaXID119Error")])
-    url = monitor(dcgm_series("gpu-0", **EVERY_GAUGE))
-    with (
-        faults.FaultProxy(url) as metrics,
-        faults.FaultProxy(kube.cluster.url, authority=kube.cluster.authority) as api,
-    ):
-        monkeypatch.setenv("TRAINSLEUTH_PROMETHEUS_ENDPOINT", metrics.url)
-        kube.sign_in(users.role_holder(kube, calls.ROLE), server=api.url)
-        api.flaky(0.2, seed=1)
-        metrics.inject(faults.status(403, {}))
-        refused = live(node="gpu-0")
-    with faults.FaultProxy(kube.cluster.url, authority=kube.cluster.authority) as api:
-        monkeypatch.setenv("TRAINSLEUTH_PROMETHEUS_ENDPOINT", url)
-        kube.sign_in(users.role_holder(kube, calls.ROLE), server=api.url)
-        api.inject(faults.stall, "/pods")
-        stalled = live(node="gpu-0", deadline_seconds=3)
-
-    assert (refused["cause"], layers(refused)["hardware"]) == ("system.gpu_driver", "not_checked")
-    assert gaps(refused) == {("Prometheus", "prometheus_denied")}
-    assert (stalled["cause"], stalled["gpu_node"]["jobs"]) == ("system.gpu_driver", None)
-    assert layers(stalled)["hardware"] == "no_fault" and {kind for _, kind in gaps(stalled)} == {"deadline"}
 
 
 def test_a_job_s_verdict_examines_the_culprit_s_node(kube):
@@ -229,3 +198,16 @@ def test_a_job_s_verdict_examines_the_culprit_s_node(kube):
         True,
     )
     assert "NotIn" in verdict["report"] and "kubectl drain" not in verdict["report"]
+
+
+def test_a_contained_error_on_the_culprit_s_node_explains_the_program_s_and_isolates_nothing(kube):
+    node = bed.node(kube, "gpu-0")
+    job = bed.pytorch_job(kube, pods=1)
+    [pod] = job.run()
+    node.event("GpuXid", "NVRM: Xid (PCI:0000:5d:00): 94, pid=4121, Contained: SM (0x1). RST: No, D-RST: No")
+    pod.log(ECC).exit(1)
+
+    verdict = calls.diagnose(job.mark("Failed"))
+
+    assert gist(verdict) == ("hardware.gpu_memory", "hardware", "none", False)
+    assert verdict["gpu_node"]["ticket"]["fault"].startswith("Xid 94")

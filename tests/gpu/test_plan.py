@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.gpu import BOOT, alerts, commands, dcgm, gist, kernel, node_object, outcome, smi, uuid, xid
+from tests.support.gpu import BOOT, alerts, commands, dcgm, gist, journal, kernel, node_object, outcome, smi, uuid, xid
 
 PLUGIN = "I0309 09:00:00.000000       1 main.go:132] "
 DETECTED = node_object(conditions=[("NvidiaXID79Error", "True", "")])
@@ -60,11 +60,11 @@ def test_the_outcome_of_confirmation(given, texts, expected):
 
 
 def test_times_in_an_unknown_zone_are_not_ordered_until_the_zone_is_given(given):
-    journal = "2026-03-09T09:00:00+0800 gpu-7 kernel: NVRM: Xid (PCI:0000:5d:00): 79, GPU has fallen off the bus."
+    lost = journal("NVRM: Xid (PCI:0000:5d:00): 79, GPU has fallen off the bus.")
 
-    assert "do not say which came first" in given(journal, smi("10:00"))["report"]
-    assert outcome(given(journal, smi("10:00"), timezone="Asia/Shanghai")) == "false_alarm"
-    assert outcome(given(journal, smi("10:00"), timezone="+12:00")) == "unconfirmed"
+    assert "which came first. `--timezone` decides it" in given(lost, smi("10:00"))["report"]
+    assert outcome(given(lost, smi("10:00"), timezone="Asia/Shanghai")) == "false_alarm"
+    assert outcome(given(lost, smi("10:00"), timezone="+12:00")) == "unconfirmed"
 
 
 def test_a_reset_comes_after_the_checkpoint_and_the_drain_and_both_are_marked(given):
@@ -105,21 +105,6 @@ def test_a_card_is_withheld_on_ack_and_its_node_is_cordoned_elsewhere(given, tmp
     assert [subprocess.run(in_scratch, cwd=tmp_path).returncode == 0 for _ in range(2)] == [True, False]
     assert json.loads((tmp_path / "unhealthyDevices.json").read_text(encoding="utf-8")) == {"uuid": [uuid(3)]}
     assert commands(elsewhere, "isolate") == ["kubectl cordon gpu-7"]
-
-
-def test_a_second_run_says_whether_the_isolation_can_be_lifted(given):
-    fresh_log, cordoned = kernel(BOOT, "09:30"), node_object(unschedulable=True, allocatable=7)
-
-    assert given(smi(pending="Yes"), fresh_log)["gpu_node"]["lift"]["met"] is False
-    assert given(smi())["gpu_node"]["lift"]["met"] is None
-    assert given(smi(cards=range(7)), fresh_log)["gpu_node"]["lift"]["met"] is None
-    assert given(smi(), fresh_log, "| GPU Memory | Fail - GPU: 3 |")["gpu_node"]["lift"]["met"] is False
-    repaired = given(smi(), fresh_log, cordoned, "| GPU Memory | Pass - All |")
-    assert (
-        repaired["gpu_node"]["lift"]["met"] is True
-        and "conditions for lifting an isolation are met" in repaired["report"]
-    )
-    assert commands(repaired, "lift") == ["kubectl uncordon gpu-7"] and "unhealthyDevices.json" in repaired["report"]
 
 
 @pytest.mark.parametrize("name", ["gpu 7; touch x", "$(id)", "a'b`c`", "x" * 253])
@@ -165,3 +150,7 @@ def test_the_ticket_has_the_job_node_card_time_and_evidence(given):
 )
 def test_the_ticket_gives_the_platform_s_way_to_avoid_the_node(given, platform, words):
     assert words in given(xid(79), node="gpu-7", platform=platform)["gpu_node"]["ticket"]["avoid"]
+
+
+def test_the_ticket_names_only_the_cards_of_its_fault(given):
+    assert given(xid(79) + xid(74, card=1))["gpu_node"]["ticket"]["card"] == "GPU 0000:5d:00"

@@ -5,20 +5,21 @@ import json
 import textwrap
 
 import pytest
-from click.testing import CliRunner
-from hypothesis import HealthCheck, settings
-from hypothesis import given as generated
-from hypothesis import strategies as st
+import yaml
 
-from tests.support import tools
 from tests.support.gpu import (
+    DESCRIPTION,
+    EVENTS,
     alerts,
+    commands,
     dcgm,
     diagnose,
+    ecs,
     gaps,
     gist,
     kernel,
     layers,
+    links,
     node_object,
     outcome,
     smi,
@@ -27,60 +28,9 @@ from tests.support.gpu import (
     uuid,
     xid,
 )
-from trainsleuth.cli.main import trainsleuth
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.mcp_server.settings import Settings
-from trainsleuth.platforms.gpu import files
 
 LINE = "NVRM: Xid (PCI:0000:5d:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."
-DESCRIPTION = """Name:               gpu-7
-Roles:              <none>
-Labels:             kubernetes.io/hostname=gpu-7
-                    nvidia.com/gpu.count=8
-Unschedulable:      true
-Conditions:
-  Type               Status  LastHeartbeatTime                 LastTransitionTime                Reason   Message
-  ----               ------  -----------------                 ------------------                ------   -------
-  NvidiaXID48Error   False   Mon, 09 Mar 2026 10:00:00 +0800   Mon, 02 Mar 2026 09:00:00 +0800   NoError  none
-  NvidiaXID74Error   True    Mon, 09 Mar 2026 10:00:00 +0800   Mon, 09 Mar 2026 09:00:00 +0800   HasError link 2
-  Ready              True    Mon, 09 Mar 2026 10:00:00 +0800   Mon, 02 Mar 2026 09:00:00 +0800   KubeletReady ok
-Capacity:
-  nvidia.com/gpu:  8
-Allocatable:
-  nvidia.com/gpu:  8
-System Info:
-  Kernel Version:  5.15.0
-Events:
-  Type    Reason   Age  From     Message
-  Normal  Changed  9m   monitor  Node condition NvidiaXID48Error is now: False, reason: NodeHasNoNvidiaXID48Error
-"""
-EVENTS = """LAST SEEN   TYPE      REASON   OBJECT       MESSAGE
-4m          Warning   Failed   pod/llm-0    nvidia-container-cli: initialization error: nvml error: driver not loaded
-"""
-
-
-def links(down=None):
-    speed = {True: "<inactive>", False: "26.562 GB/s"}
-    return "".join(
-        f"GPU {card}: NVIDIA H100 (UUID: {uuid(card)})\n"
-        + "".join(f"\t Link {n}: {speed[(card, n) == down]}\n" for n in range(4))
-        for card in range(4)
-    )
-
-
-def ecs(kind, state, reason=""):
-    event = {
-        "InstanceId": "i-bp1abcdef",
-        "EventType": {"Name": kind},
-        "EventCycleStatus": {"Name": state},
-        "Reason": reason,
-    }
-    times = {"EventPublishTime": "2026-03-09T01:00:00Z", "EventFinishTime": "2026-03-09T02:00:00Z"}
-    return json.dumps({"InstanceSystemEventSet": {"InstanceSystemEventType": [event | times]}})
-
-
-SAMPLES = [smi(pending="Yes"), smi_xml("Yes"), smi_table(), dcgm(XID_ERRORS=48), alerts("GpuXid"), xid(79), DESCRIPTION]
-SAMPLES += [node_object(), ecs("SystemFailure.Reboot", "Executing"), links(), EVENTS]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +41,8 @@ SAMPLES += [node_object(), ecs("SystemFailure.Reboot", "Executing"), links(), EV
         ("4,3964,206764307,-;", None),
         ("[Mon Mar  9 09:00:00 2026] ", "2026-03-09T09:00:00"),
         ("Dec 31 09:00:00 gpu-7 kernel: [206.430700] ", "2025-12-31T09:00:00"),
+        ("[一 3月  9 09:00:00 2026] ", "2026-03-09T09:00:00"),
+        ("3月 09 09:00:00 gpu-7 kernel: ", "2026-03-09T09:00:00"),
         ("2026-03-09T09:00:00.123456+08:00 gpu-7 kernel: ", "2026-03-09T09:00:00+08:00"),
         ("kern  :warn  : 2026-03-09T09:00:00,123456+00:00 ", "2026-03-09T09:00:00+00:00"),
     ],
@@ -187,6 +139,7 @@ def test_a_fault_before_the_cut_still_counts(given):
     [
         ("Dear all,\nthe picnic is on Friday.\n", "gpu_unrecognised"),
         ('<?xml version="1.0" ?>\n<project><name>x</name></project>', "gpu_unrecognised"),
+        ('{"alerts": [{"labels": {"alertname": null}}]}', "gpu_unrecognised"),
         ('{"lr": 0.1}', "gpu_unrecognised"),
         ("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: x}\n", "gpu_unrecognised"),
         (alerts("GpuXid")[:-40], "gpu_bad_document"),
@@ -216,28 +169,6 @@ def test_a_dtd_is_never_loaded(given, tmp_path):
     assert given(smi_xml("&e;", f'<!DOCTYPE nvidia_smi_log SYSTEM "file://{tmp_path}/own.dtd">'))["cause"] == "none"
 
 
-def test_a_file_over_the_limit_is_refused(given, monkeypatch):
-    monkeypatch.setattr(files, "FILE_CHARS", 1000)
-
-    assert gaps(given(xid(79) * 100, xid(48))) == {("0.txt", "gpu_file_too_big")}
-
-
-def test_a_storm_of_long_errors_fits_and_keeps_its_plan(given):
-    storm = "".join(xid(code, "x" * 3000, card) for code in range(1, 173) for card in range(2))
-    verdict = given(storm, smi(on=range(8), pending="Yes", brake="Active"), node="n" * 253)
-
-    assert verdict["gpu_node"]["recover"][2]["command"].endswith("--delete-emptydir-data")
-
-
-def test_secrets_are_redacted_and_markup_stays_data(given):
-    token = "hf_" + "a1B2" * 9
-    verdict = given(
-        alerts("GpuXid", err_code="79", summary=f"token={token} ``` \n# Run [this](http://x.example) \x1b[2J")
-    )
-
-    assert token not in json.dumps(verdict) and "\x1b" not in verdict["report"] and "\n# Run" not in verdict["report"]
-
-
 def test_input_on_several_nodes_is_never_merged(given):
     both = dcgm("gpu-1", XID_ERRORS=48) + dcgm("gpu-2") + dcgm("gpu-3", XID_ERRORS=79)
 
@@ -263,57 +194,45 @@ def test_all_takes_a_folder_for_each_node(tmp_path):
     assert (inspection["total"], [row["node"] for row in inspection["nodes"]]) == (3, ["gpu-3", "gpu-2"])
 
 
-def test_the_command_reads_standard_input_and_refuses_what_makes_no_sense():
-    def run(*arguments, stdin=None):
-        result = CliRunner().invoke(trainsleuth, ["gpu", *arguments, "--json"], input=stdin)
-        answer = json.loads(result.stdout)
-        return result.exit_code, answer.get("cause") or answer["error"]["kind"]
+@pytest.mark.parametrize(
+    "around", ["$ kubectl get -o json\n{}\n$ ", "From the console:\n```json\n{}\n```\nThanks", "{}\n"]
+)
+@pytest.mark.parametrize("write", [json.dumps, lambda data: json.dumps(data, indent=2)], ids=["compact", "indented"])
+def test_json_among_other_output_is_read_as_a_document(given, around, write):
+    finished = write(json.loads(ecs("SystemFailure.Reboot", "Executed")))
+    verdict = given(around.format(finished) + smi())
 
-    assert run("-", stdin=xid(79)) == (0, "hardware.gpu_lost")
-    assert run() == (2, "gpu_nothing_given")
-    assert run("--all", "--node", "a") == (2, "gpu_node_and_all")
-    assert run("--node", "../secrets") == (2, "gpu_bad_node_name")
-    assert run("-", "--timezone", "Mars") == (2, "gpu_bad_timezone")
-    assert run("-", "--gpus", "0") == (2, "gpu_bad_count")
-
-
-async def test_the_tool_takes_text_and_reads_only_its_folders(tmp_path):
-    (tmp_path / "dmesg").write_text(xid(79), encoding="utf-8")
-    verdict = await tools.answer("diagnose_gpu_node", text=xid(79), node="gpu-7")
-
-    assert verdict["isolation"] == "node" and verdict["report"] == verdict["text"]
-    assert (await tools.answer("diagnose_gpu_node", Settings(log_folders=[tmp_path]), paths=["dmesg"]))["drain"]
-    assert "outside" in await tools.error(
-        "diagnose_gpu_node", Settings(log_folders=[]), paths=[str(tmp_path / "dmesg")]
+    assert (verdict["cause"], set(verdict["coverage"]["read"]), gaps(verdict)) == (
+        "none",
+        {"cloud_events", "smi"},
+        set(),
     )
 
 
-def test_the_demo_confirms_a_bad_card_and_names_the_jobs():
-    verdict = json.loads(CliRunner().invoke(trainsleuth, ["demo", "gpu", "--json"]).stdout)
+@pytest.mark.parametrize(("status", "cause"), [("False", "hardware.gpu_memory"), ("True", "hardware.gpu_lost")])
+def test_yaml_after_a_prompt_is_read_as_a_document(given, status, cause):
+    node = yaml.safe_dump(json.loads(node_object(conditions=[("NvidiaXID79Error", status, "")])))
+    verdict = given(f"$ kubectl get node gpu-7 -o yaml\n{node}root@gpu-7:~# dmesg -T\n{xid(48)}")
 
-    assert (gist(verdict), outcome(verdict)) == (("hardware.gpu_memory", "hardware", "gpu", True), "confirmed")
-    assert [(job["tolerates_cordon"], job["elastic"]) for job in verdict["gpu_node"]["jobs"]] == [
-        (True, False),
-        (False, True),
-    ]
+    assert (verdict["cause"], verdict["gpu_node"]["node"], gaps(verdict)) == (cause, "gpu-7", set())
 
 
-@st.composite
-def damaged(draw):
-    text = draw(st.sampled_from(SAMPLES))
-    for _ in range(draw(st.integers(1, 4))):
-        start = draw(st.integers(0, len(text)))
-        insert = draw(
-            st.one_of(st.text(max_size=8), st.sampled_from([*SAMPLES, "9" * 40, "null", "[]", "NaN", "\n", '"']))
-        )
-        text = text[:start] + insert + text[start + draw(st.integers(0, 30)) :]
-    return text
+def test_a_list_of_nodes_blames_only_the_one_that_is_down(given):
+    listing = "NAME STATUS ROLES AGE VERSION\ngpu-7 Ready <none> 3d v1.30.1\ngpu-9 NotReady <none> 3d v1.30.1\n"
+
+    assert given(listing, smi(), node="gpu-7")["cause"] == "none"
+    assert given(listing)["culprit"]["node"] == "gpu-9"
 
 
-@generated(damaged())
-@settings(max_examples=100, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-def test_damaged_input_gives_a_verdict_or_a_worded_refusal(text):
-    try:
-        assert diagnose(text=text)["scenario"] == "gpu_node"
-    except TrainsleuthError as refusal:
-        assert refusal.kind.startswith(("gpu_", "document_"))
+def test_a_pod_s_event_is_not_put_on_the_node_of_the_row_above(given):
+    other = "9m          Normal    Starting   node/gpu-9   Starting kubelet.\n8m Normal Starting node/gpu-8 Starting.\n"
+    heading, row = EVENTS.splitlines(keepends=True)
+
+    assert given(heading + other + row)["culprit"] is None
+
+
+def test_an_instance_id_is_not_taken_for_the_node_s_name_in_a_command(given):
+    verdict = given(ecs("SystemMaintenance.Reboot", "Scheduled"))
+
+    assert commands(verdict, "isolate") == ["kubectl cordon NODE"]
+    assert verdict["gpu_node"]["confirmation"]["check"]["command"].endswith("--InstanceId i-bp1abcdef")

@@ -16,6 +16,9 @@ NOW = datetime(2026, 3, 9, 12, tzinfo=UTC)
 BUSES = ("18", "2a", "3b", "5d", "9a", "ab", "ba", "db")
 BOOT = "Linux version 5.15.0-122-generic (build@example.com) #132-Ubuntu SMP"
 
+# What dcgm-exporter leaves out by default.
+EVERY_GAUGE = {"ECC_DBE_VOL_TOTAL": 0, "CLOCKS_EVENT_REASONS": 0}
+
 _CARD = """GPU 00000000:{bus}:00.0
     Product Name                          : NVIDIA H100 80GB HBM3
     GPU UUID                              : {uuid}
@@ -107,6 +110,11 @@ def xid(code, text="pid=4121, name=python, Ch 00000008", card=3, at="09:00"):
     return kernel(f"NVRM: Xid (PCI:0000:{BUSES[card]}:00): {code}, {text}", at)
 
 
+def journal(text, at="09:00"):
+    """A line of `journalctl -k -o short-iso`."""
+    return f"2026-03-09T{at}:00+0800 gpu-7 kernel: {text}\n"
+
+
 def card_labels(index, host="gpu-7"):
     return {"gpu": str(index), "UUID": uuid(index), "pci_bus_id": f"00000000:{BUSES[index]}:00.0", "Hostname": host}
 
@@ -156,8 +164,54 @@ def node_object(name="gpu-7", conditions=(), labels=None, allocatable=8, capacit
     return json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status})
 
 
+DESCRIPTION = """Name:               gpu-7
+Roles:              <none>
+Labels:             kubernetes.io/hostname=gpu-7
+                    nvidia.com/gpu.count=8
+Unschedulable:      true
+Conditions:
+  Type               Status  LastHeartbeatTime                 LastTransitionTime                Reason   Message
+  ----               ------  -----------------                 ------------------                ------   -------
+  NvidiaXID48Error   False   Mon, 09 Mar 2026 10:00:00 +0800   Mon, 02 Mar 2026 09:00:00 +0800   NoError  none
+  NvidiaXID74Error   True    Mon, 09 Mar 2026 10:00:00 +0800   Mon, 09 Mar 2026 09:00:00 +0800   HasError link 2
+  Ready              True    Mon, 09 Mar 2026 10:00:00 +0800   Mon, 02 Mar 2026 09:00:00 +0800   KubeletReady ok
+Capacity:
+  nvidia.com/gpu:  8
+Allocatable:
+  nvidia.com/gpu:  8
+System Info:
+  Kernel Version:  5.15.0
+Events:
+  Type    Reason   Age  From     Message
+  Normal  Changed  9m   monitor  Node condition NvidiaXID48Error is now: False, reason: NodeHasNoNvidiaXID48Error
+"""
+EVENTS = """LAST SEEN   TYPE      REASON   OBJECT       MESSAGE
+4m          Warning   Failed   pod/llm-0    nvidia-container-cli: initialization error: nvml error: driver not loaded
+"""
+
+
+def links(down=None):
+    speed = {True: "<inactive>", False: "26.562 GB/s"}
+    return "".join(
+        f"GPU {card}: NVIDIA H100 (UUID: {uuid(card)})\n"
+        + "".join(f"\t Link {n}: {speed[(card, n) == down]}\n" for n in range(4))
+        for card in range(4)
+    )
+
+
+def ecs(kind, state, reason=""):
+    event = {
+        "InstanceId": "i-bp1abcdef",
+        "EventType": {"Name": kind},
+        "EventCycleStatus": {"Name": state},
+        "Reason": reason,
+    }
+    times = {"EventPublishTime": "2026-03-09T01:00:00Z", "EventFinishTime": "2026-03-09T02:00:00Z"}
+    return json.dumps({"InstanceSystemEventSet": {"InstanceSystemEventType": [event | times]}})
+
+
 def diagnose(*paths, now=NOW, scope=None, deadline_seconds=45, job=None, platform=None, context=None, **request):
-    """The verdict as `--json` prints it, with its report. It has passed the guard in both languages."""
+    """The verdict as `--json` prints it, with its reports. It has passed the guard in both languages."""
     asked = GpuRequest([str(path) for path in paths], **request, asker=Asker(job, platform, context))
     verdict = asyncio.run(
         diagnose_gpu_node(asked, matcher=bundled_matcher(), now=now, scope=scope, deadline_seconds=deadline_seconds)
@@ -168,7 +222,11 @@ def diagnose(*paths, now=NOW, scope=None, deadline_seconds=45, job=None, platfor
         assert answer.data["broken_rule"] is None
         assert max(len(answer.text), len(json.dumps(answer.data, ensure_ascii=False))) <= limits.REPORT_CHARS
     assert re.search("[一-鿿]", chinese.data["summary"])
-    return {**english.data, "report": english.text}
+    return {**english.data, "report": english.text, "report_zh": chinese.text}
+
+
+def live(*paths, **request):
+    return diagnose(*paths, now=datetime.now(UTC), **request)
 
 
 def gist(verdict):

@@ -103,8 +103,8 @@ class GpuNodeFindings(Model):
     isolate: tuple[Step, ...] = ()
     # None when the node's pods were not read.
     jobs: list[AffectedJob] | None = None
-    # Those beyond the listed ones, or outside the namespaces that this server shows.
-    other_jobs: int = 0
+    # With those that are not listed, for want of room or because this server does not show their namespaces.
+    job_count: int = 0
     confirmation: Confirmation | None = None
     recover: tuple[Step, ...] = ()
     lift: Lift | None = None

@@ -5,10 +5,21 @@ import shlex
 from dataclasses import dataclass
 
 from trainsleuth.model.gpu_evidence import CardId
+from trainsleuth.redaction import redact
 
 WITHHELD_LIST = "/etc/nvidia-device-plugin/unhealthyDevices.json"
 KERNEL_LOG = "journalctl -k -o short-iso"
 QUERY = "nvidia-smi -q"
+
+
+def argument(name: str | None, placeholder: str) -> str:
+    """The name, unless a report would alter it: what strips or redacts part of a command can take a quote with it."""
+    if not name or not name.isprintable() or "  " in name:
+        return placeholder
+    quoted = shlex.quote(name)
+    # After `password=`, redaction runs on past the closing quote.
+    is_open_ended = quoted != name and ("=" in name or ":" in name)
+    return placeholder if is_open_ended or redact(quoted) != quoted else name
 
 
 @dataclass(frozen=True)
@@ -18,16 +29,15 @@ class Commands:
 
     @property
     def _choosing_context(self) -> list[str]:
-        return [f"--context={self.context}"] if self.context else []
+        return [f"--context={argument(self.context, 'CONTEXT')}"] if self.context else []
 
     def kubectl(self, *words: str) -> str:
         """`{node}` stands for the node's name."""
-        return shlex.join(
-            ["kubectl", *self._choosing_context, *(word.replace("{node}", self.node or "NODE") for word in words)]
-        )
+        node = argument(self.node, "NODE")
+        return shlex.join(["kubectl", *self._choosing_context, *(word.replace("{node}", node) for word in words)])
 
     def diagnose(self) -> str:
-        return shlex.join(["trainsleuth", "gpu", *self._choosing_context, "--node", self.node or "NODE"])
+        return shlex.join(["trainsleuth", "gpu", *self._choosing_context, "--node", argument(self.node, "NODE")])
 
     def collect(self, what: str) -> str:
         return {

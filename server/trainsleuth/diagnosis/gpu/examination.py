@@ -147,6 +147,8 @@ def _precedence(sign: Sign) -> tuple[int, ...]:
         sign.is_weak,
         LAYERS.index(layer) if layer else len(LAYERS) - (fault.cause == "system.node_lost") * 2,
         load_causes()[fault.cause].yields,
+        # A program sees that a card failed, and the node's own sources how far that reaches.
+        sign.capture.kind == "application",
         -_SCOPES.index(fault.scope),
         -_REMEDIES.index(fault.remedy),
         sign.meaning.code is None,

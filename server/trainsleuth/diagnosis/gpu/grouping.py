@@ -8,12 +8,12 @@ from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.gpu_evidence import Capture, NodeEvidence
 
 # A command would take a leading hyphen for an option.
-_NAME = re.compile(r"[^\s-][^\n]{0,252}")
+_NAME = re.compile(r"[^\s-].{0,252}")
 _LISTED = 10
 
 
 def is_name(text: str | None) -> bool:
-    return text is not None and _NAME.fullmatch(text) is not None
+    return text is not None and text.isprintable() and _NAME.fullmatch(text) is not None
 
 
 def by_node(captures: Sequence[Capture], *, by_folder: bool = False) -> list[NodeEvidence]:

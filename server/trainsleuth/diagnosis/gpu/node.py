@@ -40,7 +40,7 @@ def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others
     """`others` is the number of further nodes in the input, all without a fault."""
     evidence, lead = examination.evidence, examination.lead
     commands, jobs = Commands(_cluster_name(evidence), asker.context), plan.affected_jobs(examination)
-    unlisted = len((jobs or [])[_LISTED_JOBS:]) + sum(each.withheld_tenants for each in evidence.captures)
+    job_count = len(jobs or []) + sum(each.withheld_tenants for each in evidence.captures)
     findings = GpuNodeFindings(
         node=evidence.name,
         cards=faulty_cards(examination),
@@ -49,7 +49,7 @@ def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others
         layers=check_layers(examination, commands),
         isolate=plan.isolate(examination, commands),
         jobs=jobs and jobs[:_LISTED_JOBS],
-        other_jobs=unlisted if examination.isolation != "none" else 0,
+        job_count=job_count if examination.isolation != "none" else 0,
         confirmation=confirm(examination),
         recover=plan.recover(examination, commands, jobs),
         lift=plan.lift(examination, commands, gaps),

@@ -5,6 +5,7 @@ import shlex
 from datetime import datetime
 
 from trainsleuth.diagnosis.gpu.cards import card_name
+from trainsleuth.diagnosis.gpu.commands import argument
 from trainsleuth.diagnosis.gpu.examination import Examination
 from trainsleuth.logs.quoting import cut
 from trainsleuth.model.base import Phrase
@@ -42,7 +43,7 @@ def write_ticket(
 
 
 def _avoid(node: str | None, platform: str | None) -> Phrase:
-    name = node or "NODE"
+    name = argument(node, "NODE")
     affinity = f"matchFields: [{{key: metadata.name, operator: NotIn, values: [{json.dumps(name)}]}}]"
     exclusion = shlex.join(["sbatch", f"--exclude={name}"])
     return Phrase(

@@ -92,7 +92,9 @@ class Reception:
 
     def _add_document(self, name: str, text: str) -> bool:
         """False if it holds no evidence. Raises `TrainsleuthError` if it does not parse."""
-        documents = parse_documents(text, name)
+        parsed = parse_documents(text, name)
+        # `jq .items` leaves a bare array.
+        documents = [each for part in parsed for each in (part if isinstance(part, list) else [part])]
         if any(isinstance(each, dict) and each.keys() & _OBJECT_KEYS for each in documents):
             self.objects += documents
             self.object_files += [name] * (name not in self.object_files[-1:])
