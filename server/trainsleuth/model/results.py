@@ -111,8 +111,8 @@ class SetupResult(Result):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def next_steps(self) -> list[Phrase]:
-        # Someone who can read one platform is not told to set up another.
-        problems = [setup.problem for setup in self.platforms if setup.credentials or not self.ready]
+        # Someone who has set up one platform is not told to set up another.
+        problems = [setup.problem for setup in [each for each in self.platforms if each.credentials] or self.platforms]
         problems += [each.detail for setup in self.platforms for each in setup.permissions if each.outcome == "denied"]
         return [problem.remedy() for problem in {problem.key: problem for problem in problems if problem}.values()]
 

@@ -220,7 +220,7 @@ class JobTools(Tools):
         mine: bool = False,
         user: User = None,
         name: Annotated[str | None, Field(description="Part of the name")] = None,
-        node: str | None = None,
+        node: Annotated[str | None, Field(description="Ran on it, whatever their cause of failure")] = None,
         since: Time = None,
         until: Time = None,
         max_jobs: int = 20,
