@@ -1,7 +1,6 @@
 """Reads a numbered listing whose pages can overlap, repeat or never end."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Collection
 from typing import Generic, TypeVar
 
@@ -46,7 +45,7 @@ class Pages(Generic[T]):
         pages_read, size, most_pages = 0, 0, self._most_pages if most_pages is None else most_pages
         while pages_read < most_pages:
             known = len(self._found)
-            lacking = math.ceil(((self._stated_total or 0) - known) / size) if size else 1
+            lacking = ((self._stated_total or 0) - known + size - 1) // size if size else 1
             count = max(1, min(lacking, most_pages - pages_read, _PAGES_AT_ONCE, pages_read if enough else lacking))
             await self._read_pages(range(pages_read + 1, pages_read + count + 1))
             pages_read, size = pages_read + count, size or len(self._found)

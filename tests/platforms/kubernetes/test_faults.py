@@ -101,8 +101,6 @@ def test_a_pod_that_vanishes_midway_is_a_gap(kube, proxy):
 
 
 def test_pages_that_repeat_or_never_end_are_given_up_on(kube, proxy, monkeypatch):
-    monkeypatch.setattr(api, "PAGE_SIZE", 2)
-    monkeypatch.setattr(api, "MOST_OBJECTS", 20)
     job = crashed(kube)
     first = []
 
@@ -114,7 +112,8 @@ def test_pages_that_repeat_or_never_end_are_given_up_on(kube, proxy, monkeypatch
     def empty(request, forward):
         return faults.Reply(body=json.dumps({"items": [], "metadata": {"continue": str(len(proxy.requests))}}).encode())
 
-    for fault in (faults.repeated(), renumbered, empty):
+    for fault, size in ((faults.repeated(), 2), (renumbered, 2), (empty, api.PAGE_SIZE)):
+        monkeypatch.setattr(api, "PAGE_SIZE", size)
         proxy.clear()
         proxy.inject(fault, "/pods[?]labelSelector")
         verdict = diagnose(job)
