@@ -27,6 +27,8 @@ def test_the_command_reads_standard_input_and_refuses_what_makes_no_sense():
     assert run("--all", "--node", "a") == (2, "gpu_node_and_all")
     assert run("--node", "../secrets") == (2, "gpu_bad_node_name")
     assert run("-", "--timezone", "Mars") == (2, "gpu_bad_timezone")
+    assert run("--node", "gpu-7") == (2, "gpu_no_source")
+    assert run("-", "--platform", "lsf") == (2, "unknown_platform")
     assert run("-", "--gpus", "0") == (2, "gpu_bad_count")
 
 

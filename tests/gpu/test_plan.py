@@ -45,6 +45,16 @@ OUTCOMES = {
     "a throttle alert over an idle card": ([alerts("GPUThrottled"), smi(idle="Active")], "unconfirmed"),
     "a throttle alert over heat": ([alerts("GPUThrottled"), smi(thermal="Active")], "confirmed"),
     "an alert on a program's Xid": ([alerts("GpuXid", err_code="45")], "false_alarm"),
+    "a colleague repeats the kernel": ([xid(79), "gpu-7 had Xid 79 last night"], "unconfirmed"),
+    "not ready, and ready again": (
+        [node_object(unschedulable=True), "9m Normal NodeNotReady node/gpu-7 Node gpu-7 status is now: NodeNotReady"],
+        "false_alarm",
+    ),
+    "a reboot is no fault": (["1m Warning Rebooted node/gpu-7 Node gpu-7 has been rebooted, boot id: 12"], None),
+    "a container's cards do not refute a loss": (
+        [node_object(), "Xid 79 at 2026-03-09 09:00:00", smi("10:00", cards=range(2))],
+        "unconfirmed",
+    ),
     "no alarm at all": ([smi()], None),
 }
 
@@ -77,6 +87,18 @@ def test_a_reset_comes_after_the_checkpoint_and_the_drain_and_both_are_marked(gi
         (f"nvidia-smi --gpu-reset -i {uuid(3)}", True),
         ("dcgmi diag -r 3", False),
     ]
+
+
+def test_a_node_with_one_card_withheld_is_cordoned_before_the_checkpoints(given):
+    verdict = given(smi(pending="Yes"), node_object(providerID="cn-hangzhou.i-bp1abc"))
+
+    assert commands(verdict, "recover")[:2] == ["nvidia-bug-report.sh", "kubectl cordon gpu-7"]
+
+
+def test_the_report_says_why_a_card_s_fault_takes_out_the_node(given):
+    report = given(node_object(conditions=[("NvidiaXID48Error", "True", "")]))["report"]
+
+    assert "the node, as no source names the card. **Drain:** yes, once confirmed." in report
 
 
 def test_the_container_layer_is_repaired_without_a_drain(given):

@@ -97,6 +97,8 @@ class GpuNodeFindings(Model):
     node: str | None = None
     # The faulty ones.
     cards: list[Card] = []
+    # The fault is one card's, and the node is isolated because no source says which.
+    card_unknown: bool = False
     cards_seen: int = 0
     findings: list[Finding] = []
     layers: tuple[LayerCheck, ...] = ()

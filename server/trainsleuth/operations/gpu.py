@@ -35,6 +35,7 @@ from trainsleuth.platforms.prometheus.client import Prometheus
 from trainsleuth.platforms.wire import echo, unwrap
 
 _KUBERNETES_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+_PLATFORMS = ("pai", "kubernetes", "siflow", "rlark", "slurm")
 _LISTED_GAPS = 12
 
 
@@ -89,6 +90,8 @@ def _checked(request: GpuRequest) -> GpuRequest:
         raise TrainsleuthError("gpu_nothing_given")
     if node and not (grouping.is_name(node) if request.paths or request.text else _KUBERNETES_NAME.fullmatch(node)):
         raise TrainsleuthError("gpu_bad_node_name", value=echo(node))
+    if (platform := request.asker.platform) and platform.lower() not in _PLATFORMS:
+        raise TrainsleuthError("unknown_platform", platform=echo(platform), choices=", ".join(_PLATFORMS))
     if request.gpus is not None and not 0 < request.gpus <= MOST_CARDS:
         raise TrainsleuthError("gpu_bad_count", limit=MOST_CARDS)
     if len(request.text or "") > limits.PASTED_LOG_CHARS:
@@ -128,8 +131,11 @@ def _program_capture(log: ProgramLog, matcher: Matcher) -> Capture | None:
 async def _read_live(request: GpuRequest, reception: Reception, gaps: list[Gap], seconds: float) -> None:
     """Beside files, the cluster and Prometheus only add to them, and need not be set up."""
     is_optional, prometheus = bool(reception.captures), Prometheus()
+    has_cluster = bool(request.asker.context) or opening.is_configured()
+    if not (is_optional or has_cluster or prometheus.available):
+        raise TrainsleuthError("gpu_no_source")
     platform = await opening.open_live(Target(context=request.asker.context), reception.clock.now, None)
-    is_wanted = not is_optional or request.asker.context or opening.is_configured()
+    is_wanted = has_cluster or not is_optional
     live = LiveNodes(
         platform.cluster if is_wanted and _KUBERNETES_NAME.fullmatch(request.node or "all") else None,
         prometheus if prometheus.available or not is_optional else None,

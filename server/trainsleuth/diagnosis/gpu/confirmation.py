@@ -27,7 +27,8 @@ def confirm(examination: Examination) -> Confirmation | None:
     if examination.lead is None:
         return _false_alarm(examination)
     lead, evidence, agreeing = examination.lead, examination.evidence, examination.agreeing
-    witnesses = tuple(dict.fromkeys(sign.witness for sign in agreeing))
+    # Text of unknown origin, such as a colleague's summary, can be a copy of any other source.
+    witnesses = tuple(dict.fromkeys(sign.witness for sign in agreeing if sign.witness != "other")) or ("other",)
     doubters = [
         capture
         for capture in Refuters(examination.signs, evidence, examination.cards).of(lead)

@@ -44,8 +44,8 @@ def _shown_by_addresses(capture: Capture, absent: list[CardId], evidence: NodeEv
     slots = {card.pci for each in evidence.of_kind("kernel_log", "smi", "smi_summary", "dcgm") for card in each.cards}
     slots |= {message.card.pci for each in evidence.of_kind("kernel_log") for message in each.messages}
     seen, gone = len(capture.cards), sum(card.pci in slots for card in absent if card.pci)
-    # Beside a usual number of cards, another slot is outside the container, or on the host before a redeployment.
-    return seen + gone if gone and seen not in _USUAL_COUNTS else 0
+    # Beside fewer cards, another slot can be outside the container; beside more, on the host before a redeployment.
+    return seen + gone if gone and 4 < seen < 8 else 0
 
 
 def _offer_signs(capture: Capture, state: NodeState, installed: int | None) -> Iterator[Sign]:

@@ -33,6 +33,7 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
         verdict.gpu_node = GpuNodeFindings(
             node=name,
             cards=faulty_cards(examination),
+            card_unknown=examination.card_unknown,
             findings=list_findings(examination)[:2],
             confirmation=confirm(examination),
             ticket=ticket,

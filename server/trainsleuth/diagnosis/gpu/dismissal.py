@@ -50,6 +50,8 @@ def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
             sign.dismissal = Phrase("gpu.why.refuted", source=later.source)
         elif tested := _tested_since(sign, evidence, cards):
             sign.dismissal = Phrase("gpu.why.tested", source=tested.source)
+        elif _is_ready_again(sign, evidence):
+            sign.dismissal = Phrase("gpu.why.refuted", source=evidence.of_kind("node")[-1].source)
         if outlasts_boot and ended in (None, "boot"):
             continue
         if predates_boot(sign, evidence):
@@ -58,6 +60,11 @@ def dismiss(signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
             sign.dismissal = Phrase(f"gpu.why.{ended}")
     if not any(sign.dismissal is None and sign.fault.gauge != "withheld" for sign in faults):
         _excuse_withholding(faults, evidence)
+
+
+def _is_ready_again(sign: Sign, evidence: NodeEvidence) -> bool:
+    is_past = sign.fault.cause == "system.node_lost" and sign.capture.kind == "events"
+    return is_past and bool(evidence.state and evidence.state.ready)
 
 
 def _is_still_lost(sign: Sign, evidence: NodeEvidence, cards: Cards) -> bool:
@@ -77,7 +84,7 @@ def _tested_since(sign: Sign, evidence: NodeEvidence, cards: Cards) -> Capture |
     """No log marks a reset and no gauge shows such a fault, so it takes a later reading and a passed diagnostic."""
     if sign.message is None or sign.message.holds or sign.fault.shown_by or sign.fault.remedy != "reset":
         return None
-    tests = evidence.of_kind("diagnostic")
+    tests = [each for each in evidence.of_kind("diagnostic") if each.readings]
     if not tests or any(reading.value for each in tests for reading in each.readings):
         return None
     later = (each for each in evidence.of_kind("smi") if each.complete and is_before(sign.last, each.time))
@@ -96,6 +103,7 @@ class Refuters:
     def __init__(self, signs: list[Sign], evidence: NodeEvidence, cards: Cards) -> None:
         self._cards = cards
         self._captures = [each for each in evidence.captures if each.readings]
+        self._partial = {id(sign.capture) for sign in signs if sign.fault.gauge == "part_listed"}
         faults = [sign for sign in signs if sign.fault.severity == "fault"]
         self._shown = {(id(sign.capture), sign.fault.cause, card) for sign in faults for card in (sign.card, None)}
 
@@ -104,6 +112,8 @@ class Refuters:
         gauges = sign.fault.shown_by or ([_COMPARED.get(gauge, gauge)] if gauge else [])
         for capture in self._captures:
             if (id(capture), sign.fault.cause, sign.card) in self._shown:
+                continue
+            if sign.card is None and id(capture) in self._partial:
                 continue
             if capture.source == sign.capture.source and sign.last in (None, capture.time):
                 continue

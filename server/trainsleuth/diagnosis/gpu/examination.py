@@ -97,6 +97,11 @@ class Examination:
         return sorted(remedies, key=_REMEDIES.index, reverse=True)
 
     @property
+    def card_unknown(self) -> bool:
+        is_of_a_card = all(sign.fault.scope != "node" for sign in self.own)
+        return self.isolation == "node" and is_of_a_card and not self.faulty_cards
+
+    @property
     def drain(self) -> bool:
         return any(remedy not in WITHOUT_A_DRAIN for remedy in self.remedies)
 

@@ -47,7 +47,7 @@ def _check(layer: Layer, examination: Examination, commands: Commands) -> LayerC
     evidence, needs = examination.evidence, _NEEDS[layer]
     if layer in (sign.layer for sign in examination.own):
         return LayerCheck(layer=layer, state="fault")
-    if layer in (sign.layer for sign in examination.standing):
+    if any(layer in (sign.layer, sign.capture.kind) for sign in examination.standing):
         return LayerCheck(layer=layer, state="explained")
     if layer == "application" and any(each.messages for each in evidence.of_kind("application")):
         # Its log ends in an error that began elsewhere.

@@ -44,6 +44,7 @@ def node_verdict(examination: Examination, asker: Asker, gaps: list[Gap], others
     findings = GpuNodeFindings(
         node=evidence.name,
         cards=faulty_cards(examination),
+        card_unknown=examination.card_unknown,
         cards_seen=max((int(each.count.value) for each in evidence.captures if each.count), default=0),
         findings=list_findings(examination),
         layers=check_layers(examination, commands),
@@ -147,8 +148,8 @@ def list_findings(examination: Examination) -> list[Finding]:
     findings: dict[str, Finding] = {}
     causes = {sign.fault.cause for sign in examination.own}
     for standing, sign in _ranked(examination):
-        is_aftermath = sign.fault.cause in causes or (bool(causes) and sign.meaning.code == "Xid 45")
-        if standing in ("explained", "note") and is_aftermath:
+        is_aftermath = sign.fault.cause in causes if sign.meaning.code is None else sign.meaning.code == "Xid 45"
+        if standing in ("explained", "note") and causes and is_aftermath:
             continue
         new = Finding(what=sign.what, cause=sign.fault.cause, layer=sign.layer, standing=standing)
         finding = findings.setdefault(repr(sign.what), new)

@@ -29,6 +29,7 @@ _INCLUDED_IN: dict[Remedy, tuple[Remedy, ...]] = {
     "reboot": ("driver", "provider", "reseat", "repair"),
 }
 _MOST_REMEDIES = 3
+_CORDONS = ("gpu.step.cordon", "gpu.step.cordoned", "gpu.step.cordon_for_card")
 # The condition for lifting that a witness speaks to.
 _CONDITIONS = dict.fromkeys(("smi", "dcgm", "lspci", "diagnostic"), "cards")
 _CONDITIONS |= dict.fromkeys(("kernel_log", "fabric_manager"), "kernel_log")
@@ -105,6 +106,9 @@ def recover(examination: Examination, commands: Commands, jobs: list[AffectedJob
     if not examination.drain:
         return tuple(remedy_steps(examination))
     steps = [_step("bug_report", "nvidia-bug-report.sh")]
+    if not any(step.what.key in _CORDONS for step in isolate(examination, commands)):
+        # New pods would land on the other cards while the checkpoints are saved.
+        steps.append(_step("cordon", commands.kubectl("cordon", "{node}")))
     saving = [job.job_id for job in jobs or [] if job.must_checkpoint]
     has_unseen = any(each.withheld_tenants for each in examination.evidence.captures)
     if jobs is None or has_unseen:

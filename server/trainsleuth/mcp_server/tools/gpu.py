@@ -14,7 +14,7 @@ from trainsleuth.platforms.base import Target
 class GpuTools(Tools):
     async def diagnose_gpu_node(
         self,
-        node: str | None = None,
+        node: Annotated[str | None, Field(description="Read from Kubernetes or Prometheus only")] = None,
         all: Annotated[bool, Field(description="Every GPU node, worst first")] = False,
         paths: Annotated[list[str] | None, Field(description="dmesg, nvidia-smi, DCGM, alerts, kubectl output")] = None,
         text: Annotated[str | None, Field(description="The same, pasted")] = None,

@@ -17,6 +17,7 @@ _WRITERS: dict[SourceKind, str] = {
     r"(?:\[ *\d+\.\d{6}\]|\[\w{1,3} {1,2}\w{2,3} [ \d]\d [\d:]{8} \d{4}\] "
     r"|[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]{4,5} )",
     "fabric_manager": r"\] \[[A-Z]+\] \[tid \d|nv(?:idia)?-fabricmanager|NVSwitch|[Ff]abric [Mm]anager",
+    "diagnostic": r"^\| (?:Error|Warning) {3,}+\| ",
     "cgpu_log": r"c(?:gpu|GPU)|could not insert 'km'",
     "smi_summary": r"^\s*+(?:Unable to determine the device handle|NVIDIA-SMI has|No devices were found"
     r"|Failed to initialize NVML|WARNING: infoROM)",
@@ -95,6 +96,8 @@ class LogReader:
             self._capture(kind)
         if _MARKS.search(head):
             self._read_mark(kind, head)
+            if _BOOT.search(head):
+                return
         if kind == "other" and CLOUD_EVENT.search(head):
             self._cloud_events += filter(
                 None, [cloud_event(sheet.name, sheet.take(number), number, sheet.clock.read(head))]
