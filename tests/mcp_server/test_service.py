@@ -1,17 +1,24 @@
 import asyncio
 import re
+import threading
+from contextlib import contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from click.testing import CliRunner
+from mcp import Client
 
-from tests.support.pai import NOW, SECRET, make_job
+from tests.support.pai import NOW, QUOTA_ID, SECRET, make_job, make_quota
 from tests.support.service import TOKEN, serving
 from tests.support.tools import answer, error
 from trainsleuth.cli.main import trainsleuth
+from trainsleuth.mcp_server.server import build_server
 from trainsleuth.mcp_server.settings import Settings
 from trainsleuth.model.scope import Scope
+from trainsleuth.platforms import confinement
+from trainsleuth.platforms.base import Platform
 
 
 def crashed(pai, number):
@@ -143,3 +150,57 @@ async def test_with_several_workspaces_an_id_is_enough_but_a_listing_names_one(c
     assert (await answer("get_job", confined("3"), job_id="dlcinside"))["workspace"] == "1"
     assert "Give `workspace`" in await error("list_jobs", confined("3"), platform="pai")
     assert "Give `workspace`" in await error("get_job", confined("3"), job_id="shared-name", platform="pai")
+
+
+@pytest.mark.parametrize("name", ["dlc-train", "dlctrain"])
+async def test_a_name_that_looks_like_an_id_is_not_sought_in_other_workspaces(pai, confined, name):
+    for number in (1, 2):
+        pai.add(make_job(job_id=f"dlcsecret{number}", WorkspaceId="2", DisplayName=name))
+
+    assert "dlcsecret" not in await error("get_job", confined("3"), job_id=name)
+    assert {request.action for request in pai.requests} == {"GetJob"}
+
+
+async def test_with_several_namespaces_a_bare_name_needs_one_and_every_tool_takes_it():
+    settings = Settings(scope=Scope(namespaces=frozenset(["a", "b"])))
+
+    for tool in ("get_job", "get_job_events", "get_pod_events", "get_pod_logs", "quota_diagnosis"):
+        assert "Give `workspace` or `namespace`" in await error(tool, settings, job_id="dlc-llm")
+        assert "no kubeconfig" in await error(tool, settings, job_id="dlc-llm", namespace="a")
+
+
+async def test_holders_outside_the_scope_make_a_queued_job_s_answer_partial(pai, confined):
+    pai.add(make_quota(used=(8, 8), holders={})).hold("dlcholder", 16, "bob", NOW - timedelta(hours=1), WorkspaceId="2")
+    pai.add(make_job("Queuing", job_id="dlcwaiter", WorkspaceId="1", quota=QUOTA_ID))
+
+    usage = await answer("resource_usage", confined(), job_id="dlcwaiter")
+
+    assert usage["partial"]
+    assert "dlcholder" not in str(usage)
+
+
+def test_a_confined_platform_decides_on_every_method():
+    assert {name for name in vars(Platform) if not name.startswith("_")} <= vars(confinement._Confined).keys()
+
+
+async def test_a_cancelled_call_stops_reading_its_logs(tmp_path, monkeypatch):
+    begun, closed, given_up = threading.Event(), threading.Event(), threading.Event()
+
+    @contextmanager
+    def endless(file):
+        begun.set()
+        try:
+            yield SimpleNamespace(read1=lambda size: b"" if given_up.is_set() else b"step 1 loss=2.5\n" * 1000)
+        finally:
+            closed.set()
+
+    monkeypatch.setattr("trainsleuth.platforms.files.reading.open_bytes", endless)
+    (tmp_path / "train.log").write_bytes(b"step 1")
+    async with Client(build_server(Settings(log_folders=[tmp_path]))) as client:
+        call = asyncio.create_task(client.call_tool("diagnose_logs", {"paths": [str(tmp_path / "train.log")]}))
+        assert await asyncio.to_thread(begun.wait, 60)
+        call.cancel()
+        has_stopped = await asyncio.to_thread(closed.wait, 30)
+        given_up.set()
+
+    assert has_stopped

@@ -15,6 +15,8 @@ from trainsleuth.catalog.cause import load_causes
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
 
+_FILE_BYTES = 16 * 2**20
+
 
 def _distinctive(anchor: str) -> str:
     if len(anchor.encode()) < 4:
@@ -81,7 +83,11 @@ def bundled_signatures() -> tuple[Signature, ...]:
 def read_signatures(path: Path) -> list[Signature]:
     """Reads a user's own file. Raises `TrainsleuthError`, naming the entry, for anything wrong with it."""
     try:
-        signatures = _parse(webencodings.decode(path.read_bytes(), "utf-8")[0])
+        with path.open("rb") as file:
+            content = file.read(_FILE_BYTES + 1)
+        if len(content) > _FILE_BYTES:
+            raise TrainsleuthError("settings_too_big", path=str(path), limit_mib=_FILE_BYTES // 2**20)
+        signatures = _parse(webencodings.decode(content, "utf-8")[0])
     except OSError as error:
         raise TrainsleuthError("signatures", path=str(path), problem=error.strerror) from error
     except rtoml.TomlParsingError as error:

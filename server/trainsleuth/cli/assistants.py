@@ -91,7 +91,8 @@ def serve(
         is_shared=http,
     )
     if http:
-        token = os.environ.get("TRAINSLEUTH_HTTP_TOKEN", "").strip() or None
+        # Taken out, so that credential plugins and the SiFlow SDK do not inherit it.
+        token = os.environ.pop("TRAINSLEUTH_HTTP_TOKEN", "").strip() or None
         serve_http(settings, Listener(host, port, token, allowed_host))
     else:
         build_server(settings).run()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from trainsleuth import limits
@@ -76,8 +77,7 @@ def read_logs(
     except TrainsleuthError as error:
         problems.append(error)
     for done, file in enumerate(files):
-        on_progress(done, len(files))
-        read, problem = read_log(file, matcher)
+        read, problem = read_log(file, matcher, partial(on_progress, done, len(files)))
         digests += read
         is_empty = problem is not None and problem.kind == "empty_file"
         # A pod that printed nothing is still one of the job's pods.

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -53,7 +53,11 @@ class Supplied:
 
 
 def read_supplied(
-    paths: Sequence[str], text: str | None, matcher: Matcher, allowed: Sequence[Path] | None = None
+    paths: Sequence[str],
+    text: str | None,
+    matcher: Matcher,
+    allowed: Sequence[Path] | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Supplied | None:
     """None when nothing was given. Raises `TrainsleuthError` when none of it can be read."""
     if not paths and not (text or "").strip():
@@ -61,7 +65,7 @@ def read_supplied(
     if text and len(text) > limits.PASTED_LOG_CHARS:
         raise TrainsleuthError("text_too_long", limit=limits.PASTED_LOG_CHARS)
     files, problems = find_logs(paths, allowed)
-    digests, empty = read_logs(files, text, matcher, problems)
+    digests, empty = read_logs(files, text, matcher, problems, on_progress)
     if not digests and not empty:
         raise problems[0] if problems else TrainsleuthError("no_logs_given")
     texts = chain(((file.source.name, _short_text(file)) for file in files), [("text", text)])

@@ -67,7 +67,9 @@ class _Confined(Platform):
         self._platform = platform
         self._scope = scope
         self._is_placed = is_placed
-        self._has_own_id = pai.has_form(target.job_id)
+        # Only a PAI id can be read without saying where it is.
+        is_an_id = not is_placed and target.platform == "pai" and pai.has_form(target.job_id)
+        self._own_id = pai.parse_target(target).job_id if is_an_id else None
         self._has_job = False
         self.now = platform.now
 
@@ -75,9 +77,10 @@ class _Confined(Platform):
         await self._platform.close()
 
     async def job(self, job_id: str | None = None) -> Job:
-        if not (self._is_placed or self._has_own_id):
+        if not (self._is_placed or self._own_id):
             raise refusal("place_needed", self._scope)
-        job = await self._platform.job(job_id)
+        # Given outright, an id that is not found is not then sought as a name in every workspace.
+        job = await self._platform.job(job_id or self._own_id)
         if not self._admits(job):
             raise refusal("outside_scope", self._scope)
         self._has_job = True
@@ -94,7 +97,9 @@ class _Confined(Platform):
         found = await self._platform.workloads(query)
         items = [each for each in found.items if self._scope.admits(workspace=each.workspace, namespace=each.namespace)]
         notes = [*found.notes, refusal("outside_scope", self._scope).phrase]
-        return found.model_copy(update={"items": items, "total": None, "notes": notes})
+        # What a queued job waits for can be held from outside the scope.
+        complete = found.complete and not (query.waiting and len(items) < len(found.items))
+        return found.model_copy(update={"items": items, "complete": complete, "total": None, "notes": notes})
 
     def _admits(self, job: Job) -> bool:
         return self._scope.admits(workspace=job.workspace, namespace=job.namespace)
@@ -113,6 +118,9 @@ class _Confined(Platform):
 
     async def pod_log(self, job: Job, pod: Pod, limit: int, period: Period | None = None) -> PodLog:
         return await self._platform.pod_log(job, pod, limit, period)
+
+    async def job_log(self, job: Job, limit: int) -> PodLog:
+        return await self._platform.job_log(job, limit)
 
     async def logged_since(self, job: Job, pod: Pod, since: datetime) -> bool:
         return await self._platform.logged_since(job, pod, since)

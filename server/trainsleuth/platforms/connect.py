@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.platforms.base import Platform, Target
@@ -32,15 +32,21 @@ class Opening(Protocol):
     def open_replay(self, recording: Recording, recorder: Recorder | None) -> Platform: ...
 
 
-_OPENINGS: dict[str, Opening] = {"pai": pai, "kubernetes": kubernetes, "siflow": siflow, "rlark": rlark}
-PLATFORMS = tuple(_OPENINGS)
-_OTHER_NAMES = {"k8s": "kubernetes", "ack": "kubernetes", "dlc": "pai", "pai-dlc": "pai"}
-# The arguments that mean something to each platform.
-_PLACES = {
-    "pai": {"region", "workspace", "profile"},
-    "kubernetes": {"context", "namespace"},
-    "siflow": {"region", "cluster"},
+class _Known(NamedTuple):
+    opening: Opening
+    # The arguments that mean something to it.
+    places: tuple[str, ...] = ()
+    other_names: tuple[str, ...] = ()
+
+
+_KNOWN = {
+    "pai": _Known(pai, ("region", "workspace", "profile"), ("dlc", "pai-dlc")),
+    "kubernetes": _Known(kubernetes, ("context", "namespace"), ("k8s", "ack")),
+    "siflow": _Known(siflow, ("region", "cluster")),
+    "rlark": _Known(rlark),
 }
+_OPENINGS = {name: known.opening for name, known in _KNOWN.items()}
+PLATFORMS = tuple(_KNOWN)
 
 
 @asynccontextmanager
@@ -78,11 +84,11 @@ def platforms_meant(target: Target, defaults: Target | None = None) -> tuple[str
     defaults = defaults or Target()
     if name := target.platform or defaults.platform:
         return (_known(name),)
-    by_form = [name for name in ("kubernetes", "pai", "siflow", "rlark") if _OPENINGS[name].has_form(target.job_id)]
-    if by_form:
-        return (by_form[0],)
-    given = {place for places in _PLACES.values() for place in places if getattr(target, place)}
-    fitting = [name for name, places in _PLACES.items() if given and given <= places]
+    if by_form := [name for name, opening in _OPENINGS.items() if opening.has_form(target.job_id)]:
+        # PAI claims every URL of Alibaba Cloud's console, ACK's too.
+        return (min(by_form, key=lambda name: name == "pai"),)
+    given = {place for known in _KNOWN.values() for place in known.places if getattr(target, place)}
+    fitting = [name for name, known in _KNOWN.items() if given and given.issubset(known.places)]
     if len(fitting) > 1:
         # A region alone is PAI's, unless only SiFlow is set up.
         fitting = [name for name in fitting if _OPENINGS[name].is_configured()] or fitting
@@ -100,10 +106,10 @@ def choose_platform(target: Target, defaults: Target) -> str:
 
 
 def _known(platform: str) -> str:
-    name = platform.strip().lower()
-    if (name := _OTHER_NAMES.get(name, name)) not in PLATFORMS:
-        raise TrainsleuthError("unknown_platform", platform=echo(platform), choices=", ".join(PLATFORMS))
-    return name
+    for name, known in _KNOWN.items():
+        if platform.strip().lower() in (name, *known.other_names):
+            return name
+    raise TrainsleuthError("unknown_platform", platform=echo(platform), choices=", ".join(PLATFORMS))
 
 
 def _filled(target: Target, defaults: Target) -> Target:

@@ -21,6 +21,8 @@ from trainsleuth.reports import forms
 from trainsleuth.reports.markdown import Markdown, code_span, fenced, inline, table_cell
 
 _VALUE_CHARS = 400
+# Far more than is shown, so that a secret is whole when it is looked for.
+_REDACTED_CHARS = 2**16
 
 
 class Wording:
@@ -59,7 +61,7 @@ class Wording:
         return inline(self.quote(str(value)))
 
     def quote(self, text: str, limit: int | None = _VALUE_CHARS) -> str:
-        one_line = redact(text).replace("\n", " ")
+        one_line = redact(text if limit is None else text[:_REDACTED_CHARS]).replace("\n", " ")
         shown = one_line if limit is None else cut(" ".join(one_line.split()), limit)
         self.quoted.add(shown)
         return shown

@@ -1,7 +1,11 @@
 """What the tools share: their common arguments, the way to a platform and the way out."""
 
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import Field
 
@@ -28,6 +32,10 @@ PodId = Annotated[str | None, Field(description="Id, or its ending such as worke
 Time = Annotated[str | None, Field(description="Such as 30m, 7d or an ISO time")]
 Language = base.Language | None
 
+T = TypeVar("T")
+# Scans share one interpreter, so more at once would only slow the other calls.
+_SCANS_AT_ONCE = 4
+
 
 class Tools:
     # Those that reach nothing beyond this machine.
@@ -35,6 +43,20 @@ class Tools:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._scans = ThreadPoolExecutor(_SCANS_AT_ONCE)
+
+    async def _scan(self, read: Callable[..., T]) -> T:
+        """Reads logs in a thread that no other work waits for, and that stops when the call is cancelled."""
+        abandoned = threading.Event()
+
+        def stop_if_abandoned(done: int, total: int) -> None:
+            if abandoned.is_set():
+                raise CancelledError
+
+        try:
+            return await asyncio.wrap_future(self._scans.submit(read, on_progress=stop_if_abandoned))
+        finally:
+            abandoned.set()
 
     def _connect(self, target: Target) -> AbstractAsyncContextManager[Platform]:
         settings = self._settings

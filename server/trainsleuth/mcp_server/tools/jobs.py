@@ -1,8 +1,8 @@
 """The tools for one job, or its logs."""
 
-import asyncio
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import Context
@@ -65,11 +65,10 @@ class JobTools(Tools):
     ) -> CallToolResult:
         """Start here. Says why a training job is queued, stuck, failed or slow: cause, culprit rank and node,
         evidence, earlier attempts and the node's other jobs. Show the report as it is."""
-        settings, target = (
-            self._settings,
-            Target(job_id, platform, region, workspace, profile, context, namespace, cluster, user),
-        )
-        given = await asyncio.to_thread(read_supplied, logs or (), text, settings.matcher, settings.log_folders)
+        settings = self._settings
+        target = Target(job_id, platform, region, workspace, profile, context, namespace, cluster, user)
+        read = partial(read_supplied, logs or (), text, settings.matcher, settings.log_folders)
+        given = await self._scan(read) if logs or text else None
         async with self._open_job(target) as source:
             result = await diagnose.diagnose_job(
                 source,
@@ -93,10 +92,8 @@ class JobTools(Tools):
         """Finds the cause and culprit rank in training logs, py-spy, faulthandler or Flight Recorder dumps, and saved
         `kubectl get -o yaml` output, with no platform. Give all of a job's files in one call."""
         settings = self._settings
-        result = await asyncio.to_thread(
-            diagnose_logs, paths or (), text, matcher=settings.matcher, allowed=settings.log_folders
-        )
-        return self._reply(result, language)
+        read = partial(diagnose_logs, paths or (), text, matcher=settings.matcher, allowed=settings.log_folders)
+        return self._reply(await self._scan(read), language)
 
     async def get_job(
         self,
@@ -107,11 +104,12 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """A job's status, resources, restarts and pods."""
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await facts.get_job(source), language)
 
@@ -125,11 +123,12 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """A job's newest events, at most 50."""
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await facts.get_job_events(source, max_events), language)
 
@@ -144,11 +143,12 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """One pod's newest events, at most 20."""
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await facts.get_pod_events(source, pod_id, max_events), language)
 
@@ -170,13 +170,14 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """At most 100 log lines of one pod or rank: the newest, or those around a text. A verdict's
         `evidence[].open` has the arguments. To find a cause, use diagnose_job."""
         query = search.LogQuery(pod_id, rank, attempt, container, since, until, contains, context_lines, max_lines)
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await search.get_pod_logs(source, query, self._settings.matcher), language)
 
@@ -189,11 +190,12 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """The results of the platform's hardware checks for a job."""
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await facts.sanity_check_results(source), language)
 
@@ -206,11 +208,12 @@ class JobTools(Tools):
         profile: Profile = None,
         context: KubeContext = None,
         cluster: Cluster = None,
+        namespace: Namespace = None,
         language: Language = None,
     ) -> CallToolResult:
         """The figures of a job's quota: limits, use, gap, place in the queue, largest holders and nodes."""
         async with self._open_job(
-            Target(job_id, platform, region, workspace, profile, context, None, cluster)
+            Target(job_id, platform, region, workspace, profile, context, namespace, cluster)
         ) as source:
             return self._reply(await facts.quota_diagnosis(source, self._settings.matcher), language)
 

@@ -3,7 +3,7 @@
 import gzip
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from io import BufferedIOBase
@@ -23,9 +23,11 @@ _BLOCK_BYTES = 1024 * 1024
 _SNIFFED_CHARS = 4096
 
 
-def read_log(file: LogFile, matcher: Matcher) -> tuple[list[Digest], TrainsleuthError | None]:
+def read_log(
+    file: LogFile, matcher: Matcher, on_block: Callable[[], None] = lambda: None
+) -> tuple[list[Digest], TrainsleuthError | None]:
     """What could be read, and what was wrong with the file. A file that breaks off gives both."""
-    stream = TextStream(file)
+    stream = TextStream(file, on_block)
     try:
         blocks = stream.blocks()
         first = next(blocks, b"")
@@ -54,8 +56,9 @@ def digest_text(source: Source, pieces: Iterator[str], matcher: Matcher) -> list
 class TextStream:
     """A file's text, up to where reading fails."""
 
-    def __init__(self, file: LogFile) -> None:
+    def __init__(self, file: LogFile, on_block: Callable[[], None] = lambda: None) -> None:
         self._file = file
+        self._on_block = on_block
         self.has_text = False
         self.problem: TrainsleuthError | None = None
 
@@ -76,7 +79,9 @@ class TextStream:
         try:
             with open_bytes(self._file) as stream:
                 # read1 hands over what a gzip file holds before its damage; read would drop it.
-                yield from iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+                while block := stream.read1(_BLOCK_BYTES):
+                    self._on_block()
+                    yield block
         except FileNotFoundError:
             self.problem = TrainsleuthError("no_such_file", path=str(self._file.path))
         except (EOFError, zlib.error, gzip.BadGzipFile):
