@@ -15,7 +15,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from uuid import uuid4
 
 from tests.support import faults, prometheus
 from tests.support import kubernetes as bed
@@ -35,11 +34,9 @@ def add_nodes(kube, names):
     images = [
         {"names": [f"registry.example.com/team/image-{n}@sha256:{'ab' * 32}"], "sizeBytes": 10**9} for n in range(30)
     ]
-    own = [
-        {"name": name, "uid": str(uuid4()), "resourceVersion": None, "labels": {"kubernetes.io/hostname": name}}
-        for name in names
-    ]
-    kube.cluster.etcd.store("Node", [merged(body, {"metadata": each, "status": {"images": images}}) for each in own])
+    for name in names:
+        own = {"name": name, "uid": None, "resourceVersion": None, "labels": {"kubernetes.io/hostname": name}}
+        kube.api.send("POST", "/api/v1/nodes", merged(body, {"metadata": own, "status": {"images": images}}))
 
 
 def run_once():
@@ -75,6 +72,7 @@ def main() -> None:
             requests = [count // options.runs for count in (len(kube.requests()) - before, len(proxy.requests))]
             seconds = [f"{statistics.median(run[part] for run in runs):.2f}" for part in (0, 1)]
             inspection = runs[-1][2]
+            assert (inspection["total"], inspection["faulty"]) == (size, len(planted))
             row = [
                 inspection["total"],
                 len(planted),

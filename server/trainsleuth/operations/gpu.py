@@ -65,8 +65,6 @@ async def diagnose_gpu_node(
     request = _checked(request)
     reception = Reception(Clock(now or datetime.now(UTC), parse_zone(request.timezone)), matcher, scope or Scope())
     await asyncio.to_thread(_receive, request, reception, allowed)
-    if reception.objects:
-        await clusters.read_saved(reception)
     has_input = bool(request.paths or request.text)
     if has_input and not reception.captures:
         raise reception.problems[0]
@@ -106,6 +104,9 @@ def _receive(request: GpuRequest, reception: Reception, allowed: Sequence[Path] 
     if request.text:
         reception.add("text", request.text)
         _weigh_programs(reception)
+    if reception.objects:
+        # It never waits, so on the caller's loop it would hold up every other request.
+        asyncio.run(clusters.read_saved(reception))
 
 
 def _weigh_programs(reception: Reception) -> None:
