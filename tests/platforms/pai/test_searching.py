@@ -161,3 +161,9 @@ async def test_a_sidecar_is_read_and_a_wrong_container_is_named(pai):
         assert (await platform.pod_log(job, sidecar, 100)).lines == ["scraped"]
         with pytest.raises(TrainsleuthError, match="pytorch, metrics"):
             await platform.pod_log(job, wrong, 100)
+
+
+async def test_a_display_name_can_hold_a_slash(pai):
+    job = pai.add(make_job(DisplayName="预训练 7B/v2"))
+    async with opened("预训练 7B/v2") as platform:
+        assert (await platform.job()).id == job.id

@@ -43,7 +43,9 @@ def parse_target(target: Target) -> Target:
         job_id = in_url[1]
         region = region or _url_parameter(url, "regionId")
         workspace = workspace or _url_parameter(url, "workspaceId")
-    if "/" in job_id or "\n" in job_id or len(job_id) > _NAME_CHARS or redact(job_id) != job_id:
+    # A display name can hold a slash. It goes only into a query.
+    is_address = "/" in job_id and re.search(rf"://|aliyun\.com|\.\./|^/|^{JOB_ID}/", job_id)
+    if is_address or "\n" in job_id or len(job_id) > _NAME_CHARS or redact(job_id) != job_id:
         raise TrainsleuthError("bad_job_id", value=echo(text))
     if workspace and not re.fullmatch(WORKSPACE_ID, workspace):
         raise TrainsleuthError("bad_workspace", value=echo(workspace))
