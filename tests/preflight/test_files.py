@@ -165,6 +165,7 @@ def test_a_job_with_no_task_fails(files):
             ["run", "xy", "xy", "yes", UNKNOWN],
         ),
         ("cat <<'END' > f\ncd /it's\nEND\nrun a \\\n  b >log 2>&1 </dev/null", "/start", ["run", "a", "b"]),
+        ("cat <<-END\n\n\tcd /a\n\tEND\nrun", "/start", ["run"]),
         ('C="run $PWD"\nbash -c "cd /a; $C"', "/a", ["run", "/start"]),
     ],
 )

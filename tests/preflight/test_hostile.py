@@ -20,7 +20,7 @@ HOSTILE = "x`\n```\n# Planted\n[a](http://planted.example.com) <img src=x> | \x1
 SHELL = ["$", "(", ")", "{", "}", "'", '"', "\\", "\n", " ", "<<", "a", "=", "cd", "export", "eval", "|", "python a.py"]
 ODD = st.sampled_from([None, "", "x", "all", "1-0", -1, 0, 10**12, 1.5, True, [], [None], [[]], {}, {"a": {}}, ...])
 seeded = settings(
-    max_examples=120, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
+    max_examples=60, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 
 

@@ -158,7 +158,7 @@ def _contention(case: Case, resource: str) -> Iterator[Finding]:
     """Tasks that each fit alone, and that have only the same nodes to go to."""
     askers = [task for task in case.job.tasks if task.requests.get(resource) and task.replicas]
     places = [{(node.namespace, node.name): node for node in hosts(case, task)} for task in askers]
-    for nodes in places:
+    for nodes in {frozenset(each): each for each in places}.values():
         rivals = [task for task, own in zip(askers, places, strict=True) if own and own.keys() <= nodes.keys()]
         need = sum(task.requests[resource] * task.replicas for task in rivals)
         free = sum(_free(node, resource) for node in nodes.values())

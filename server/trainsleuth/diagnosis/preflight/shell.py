@@ -141,7 +141,7 @@ class Shell:
                 # A line can end in `||` or `&&`.
                 simple = _Simple(before=simple.before if token[0] == "\n" and not simple.words else token[0])
             while heredocs and token[0] == "\n":
-                end = re.compile(rf"^\s*?{heredocs.pop(0)}$", re.MULTILINE).search(text, position)
+                end = re.compile(rf"^[ \t]*+{heredocs.pop(0)}$", re.MULTILINE).search(text, position)
                 position = end.end() if end else len(text)
             redirect = redirect if token["space"] else token["redirect"] or ""
             line += text.count("\n", token.start(), position)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
@@ -42,9 +42,10 @@ def mounts_complete(case: Case) -> Outcomes:
         yield from (
             fail("volume_missing", "no_pods", each.at, task.name, volume=each.volume) for each in task.undeclared
         )
+    uses = Counter((task, mount.path) for task, mount in mounts_of(case))
     for task, mount in mounts_of(case):
         named = storage_class_of(task, mount)
-        if not mount.path or sum(other.path == mount.path for other in task.mounts) > 1:
+        if not mount.path or uses[task, mount.path] > 1:
             yield fail("mount_target", "no_pods", mount.at, task.name, volume=mount.volume, path=mount.path)
         elif mount.kind == "host" and not mount.source.text:
             yield fail("host_source", "no_pods", mount.source, task.name, volume=mount.volume)
