@@ -13,7 +13,7 @@ from trainsleuth.platforms.gaps import or_gap
 from trainsleuth.platforms.gpu.recognition import ProgramLog, Reception
 from trainsleuth.platforms.kubernetes.events import events_of
 from trainsleuth.platforms.kubernetes.gpu_nodes import event_captures, has_gpus, node_capture
-from trainsleuth.platforms.kubernetes.gpu_resources import GPU_NODES, GPU_PODS, GpuPod
+from trainsleuth.platforms.kubernetes.gpu_resources import GPU_NODES, GPU_PODS, NODE_EVENTS, GpuPod
 from trainsleuth.platforms.kubernetes.gpu_tenants import pinned_node, read_tenants, uses_gpus
 from trainsleuth.platforms.kubernetes.resources import EVENTS, Cluster
 from trainsleuth.platforms.kubernetes.saved import SavedCluster
@@ -51,7 +51,9 @@ async def read_all_nodes(cluster: Cluster, reception: Reception, gaps: list[Gap]
         raise TrainsleuthError("gpu_no_nodes", context=cluster.context)
     reception.captures += nodes
     # Node events are filed under `default`.
-    events = await or_gap(cluster.select(EVENTS, "default", fields="involvedObject.kind=Node"), "node events", gaps)
+    events = await or_gap(
+        cluster.select(NODE_EVENTS, "default", fields="involvedObject.kind=Node"), "node events", gaps
+    )
     reception.captures += event_captures(events or [], "node events")
 
 

@@ -1,5 +1,6 @@
 """What the diagnosis of a GPU node reads beyond a job's resources."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,7 +13,7 @@ from trainsleuth.platforms.kubernetes.objects import (
     PodSpec,
     PodStatus,
 )
-from trainsleuth.platforms.kubernetes.resources import Resource
+from trainsleuth.platforms.kubernetes.resources import EVENTS, Resource
 from trainsleuth.platforms.moments import Time
 from trainsleuth.platforms.wire import LenientWire
 
@@ -107,8 +108,10 @@ class Sized(LenientWire):
 
 
 GPU_NODES = Resource("Node", "nodes", GpuNode, namespaced=False, page_size=1000)
+# In one page, so that more nodes take no more requests.
+NODE_EVENTS = replace(EVENTS, page_size=10_000)
 GPU_PODS = Resource("Pod", "pods", GpuPod)
 VOLCANO_SIZES = Resource("Job", "jobs", Sized, "batch.volcano.sh", ("v1alpha1",))
 RAY_SIZES = Resource("RayCluster", "rayclusters", Sized, "ray.io")
 
-GPU_RESOURCES: tuple[Resource[Any], ...] = (GPU_NODES, GPU_PODS, VOLCANO_SIZES, RAY_SIZES)
+GPU_RESOURCES: tuple[Resource[Any], ...] = (GPU_NODES, NODE_EVENTS, GPU_PODS, VOLCANO_SIZES, RAY_SIZES)
