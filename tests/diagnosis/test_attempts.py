@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from tests.support.logs import OOM, crash, steps
 from tests.support.pai import NOW, make_job
 from trainsleuth.diagnosis.restarts import earlier_rounds, latest_attempt
@@ -70,6 +72,47 @@ async def test_many_restarts_read_a_bounded_number_of_logs(pai, diagnose):
 
     assert len({call.query["PodUid"] for call in pai.calls("GetPodLogs")}) == 5
     assert (causes(verdict)[0], causes(verdict)[-1]) == ((1, "hardware.gpu_memory"), (31, "runtime.gpu_oom"))
+
+
+async def test_an_attempt_that_every_rank_failed_alike_has_no_node(pai, diagnose):
+    job = pai.add(make_job("Failed", finished=FINISHED))
+    time = NOW - timedelta(minutes=50)
+    for rank, pod in ((0, "master-0"), (8, "worker-0")):
+        job.log(pod, crash(rank, HALF_WRITTEN), time - timedelta(seconds=1))
+        job.restarted(time, pod, "Fault", "exit code 1")
+    del job.wire["RestartRecord"][1]
+    job.wire["RestartTimes"] = "1/10"
+
+    assert (await diagnose(job))["attempts"][0] == {"number": 1, "cause": "runtime.corrupt_data", "node": None}
+
+
+@pytest.mark.parametrize("time", ["", "02/03/2026 6:40 PM", "2026-03-09 18:40:00"])
+async def test_earlier_pods_are_matched_to_records_whose_times_are_of_no_use(pai, diagnose, time):
+    job = restarted(pai, [crash(0, ECC), crash(0, HALF_WRITTEN), crash(0, OOM)])
+    for record in job.wire["RestartRecord"]:
+        record["OccurTime"] = time
+
+    assert causes(await diagnose(job)) == [
+        (1, "hardware.gpu_memory"),
+        (2, "runtime.corrupt_data"),
+        (3, "runtime.gpu_oom"),
+    ]
+
+
+@pytest.mark.parametrize(("status", "last"), [("Failed", "runtime.gpu_oom"), ("Running", "none")])
+async def test_a_health_report_lists_the_attempts_of_a_job_that_restarted(pai, diagnose, status, last):
+    job, time = (
+        pai.add(make_job(status, pods=1, finished=FINISHED if last != "none" else None)),
+        NOW - timedelta(hours=1),
+    )
+    job.log("master-0", crash(0, ECC), time - timedelta(seconds=1))
+    job.restarted(time, "master-0", "Fault", "exit code 1")
+    job.log("master-0", *((steps(1, 30), NOW) if last == "none" else (crash(0, OOM), FINISHED)))
+
+    verdict = await diagnose(job, scenario="health")
+
+    assert causes(verdict) == [(1, "hardware.gpu_memory"), (2, last)]
+    assert verdict["node_history"]["node"] == job.pod("master-0")["NodeName"]
 
 
 def run(name, started, ended):

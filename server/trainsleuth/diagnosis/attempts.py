@@ -26,12 +26,12 @@ _Account = tuple[Ending, bool]
 
 
 def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
-    if verdict.scenario != "failure":
+    if not _has_attempts_to_tell(dossier, verdict):
         return []
     job, logs = dossier.job, dossier.log_analysis
     rounds = earlier_rounds(job)
     latest = logs.latest_ending(verdict)
-    if latest.node is None and len(dossier.training_pods) == 1:
+    if latest.node is None and latest.cause != "none" and len(dossier.training_pods) == 1:
         latest = replace(latest, node=dossier.training_pods[0].node)
     number = latest_attempt(job, rounds)
     # A platform that restarts the processes in place keeps all the attempts in one log.
@@ -49,6 +49,15 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
     if earlier and len(earlier) < number - 1:
         verdict.notes.append(Phrase("attempts.unrecorded", count=number - 1 - len(earlier)))
     return _wants(rounds, dossier)
+
+
+def _has_attempts_to_tell(dossier: Dossier, verdict: Verdict) -> bool:
+    if verdict.health is None:
+        return verdict.scenario == "failure"
+    if dossier.job.has_failed:
+        return True
+    # Where the budget is nearly spent, the verdict's cause is that of the restarts, and not of the latest attempt.
+    return any(each.name == "restarts" and each.rating == "warning" for each in verdict.health.dimensions)
 
 
 def _wants(rounds: list[Round], dossier: Dossier) -> list[Want]:
@@ -106,7 +115,9 @@ def _ending(ended: Round, dossier: Dossier, in_current_logs: Ending | None) -> E
             (replace(ending, cause=cause, node=pod.node if is_origin or len(troubled) == 1 else None), is_origin)
         )
     best, _ = min(accounts, key=_precedence, default=(Ending(ended.number, "unknown"), False))
-    if best.node is None:
+    # Where the ranks failed alike, the pod that set off the restart was only the first.
+    is_everyones = by_log is not None and by_log == (best, True) and len(dossier.training_pods) > 1
+    if best.node is None and not is_everyones:
         best = replace(best, node=next((record.node for record in ended.records if record.node), None))
     return replace(best, step=by_log[0].step, read_whole=by_log[0].read_whole) if by_log else best
 

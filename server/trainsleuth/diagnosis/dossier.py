@@ -232,6 +232,7 @@ class Dossier:
         sources: dict[str, object] = {
             "job_events": self.job_events or self.given_events or None,
             "job_log": self._logs.get(WHOLE_JOB),
+            "dumps": self.dumps or None,
             "pod_events": self.pod_events or None,
             "sanity_checks": self.sanity_checks,
             "quota": has_quota or None,

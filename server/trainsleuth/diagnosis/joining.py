@@ -1,7 +1,7 @@
 """Joins the logs and events that a caller brought to the pods of a job."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -10,6 +10,8 @@ from trainsleuth.model.job import Job, Pod
 from trainsleuth.model.telemetry import Event
 
 _PREVIOUS = re.compile(r"(?i)(?<![a-z])prev(?:ious)?(?![a-z])")
+# A pod's role and number, whatever the platform has put before and after them.
+_SEAT = re.compile(r"(?<=-)(?:master|worker)-[0-9]+(?=(?:-[a-z0-9]{5})?$)")
 _WORD = re.compile(r"[a-z0-9]+")
 
 
@@ -32,7 +34,10 @@ class PodNames:
     def __init__(self, job: Job) -> None:
         pods = [*(run for pod in job.pods for run in pod.earlier), *job.pods]
         prefixes = (f"{job.id}-", f"{job.name}-")
-        self._pods = {_words(pod.id.removeprefix(prefix)): pod for prefix in prefixes for pod in pods}
+        seats = [(_words(seat[0]), pod) for pod in job.pods if (seat := _SEAT.search(pod.id))]
+        sharers = Counter(seat for seat, _ in seats)
+        self._pods = {seat: pod for seat, pod in seats if sharers[seat] == 1}
+        self._pods |= {_words(pod.id.removeprefix(prefix)): pod for prefix in prefixes for pod in pods}
         self._pods |= {_words(pod.id): pod for pod in pods}
         on_node: defaultdict[tuple[str, ...], list[Pod]] = defaultdict(list)
         for pod in job.pods:

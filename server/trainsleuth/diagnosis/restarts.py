@@ -39,9 +39,11 @@ def earlier_rounds(job: Job) -> list[Round]:
     records = [record for record in job.restarts.records if (record.pod, record.time) not in known]
     if records and all(record.number for record in records):
         rounds = _by_number(records)
+        # A pod with a run for each restart needs no times, and those of the records can be in any zone or form.
+        in_step = {pod.id for pod in job.pods if len(pod.earlier) == len(rounds) == rounds[-1].number}
         for run in runs:
-            if nearest := _nearest(rounds, run.pod.finished_at):
-                nearest.runs.append(run)
+            if ended := rounds[run.position] if run.successor in in_step else _nearest(rounds, run.pod.finished_at):
+                ended.runs.append(run)
         return rounds
     known = {(run.pod.id, run.pod.finished_at) for run in runs}
     rounds = _by_time(runs, [record for record in records if (record.pod, record.time) not in known])

@@ -39,9 +39,11 @@ def timeline(job: Job, cause: EventCause | None = None) -> list[Moment]:
 
 
 def _ending(job: Job) -> Phrase:
-    if job.phase == "failed" and job.recovery and job.recovery.retries_left is not None:
-        return Phrase("moment.ended_with_retries", left=job.recovery.retries_left, budget=job.restarts.budget)
-    return Phrase("moment.ended", phase=job.phase)
+    # A stop that nobody asked for is diagnosed as a failure, and is still called what the platform calls it.
+    phase = "stopped" if job.status.startswith("Stop") else job.phase
+    if job.phase == "failed" and job.recovery and (left := job.recovery.retries_left) is not None:
+        return Phrase("moment.ended_with_retries", phase=phase, left=left, budget=job.restarts.budget)
+    return Phrase("moment.ended", phase=phase)
 
 
 def waited_seconds(job: Job, now: datetime) -> int | None:

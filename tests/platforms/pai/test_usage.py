@@ -103,6 +103,13 @@ async def test_a_restart_is_looked_up_to_tell_a_preemption_from_a_crash(pai, rea
     assert (await by_id())[JOB_ID].preempted is None
 
 
+async def test_a_bare_failure_is_looked_up_for_an_evicted_pod(pai):
+    job = pai.add(make_job("Failed", created=CREATED, ReasonCode="JobFailed")).on_idle_resources()
+    job.pod("worker-0")["SubStatus"] = "Evicted"
+    job.listed["Pods"] = None
+    assert (await by_id())[JOB_ID].preempted is True
+
+
 @pytest.mark.parametrize("used", [True, False])
 async def test_a_job_that_accepts_idle_resources_is_idle_only_if_it_got_them(pai, used):
     pai.add(make_job(Settings={"OversoldType": "AcceptQuotaOverSold"})).listed["UseOversoldResource"] = used
@@ -142,6 +149,7 @@ async def test_a_denied_source_is_a_gap_unless_it_is_the_job_list(pai):
     found = await survey()
     assert [gap.source for gap in found.gaps] == ["ListQuotaWorkloads", "ListQuotas", "utilisation"]
     assert [each.gpu_utilisation for each in found.items] == [None]
+    assert found.notes == [Phrase("note.quota_workloads_unread")]
     pai.refuse("ListJobs", 403, "Forbidden.RAM")
     with pytest.raises(TrainsleuthError, match="permission_denied"):
         await survey()

@@ -129,7 +129,7 @@ async def test_times_come_in_several_forms(siflow, text):
 
 
 async def test_a_time_without_a_zone_is_noted_until_the_offset_is_set(siflow, monkeypatch, tmp_path):
-    siflow.add(make_task(createTime="2026-03-02 18:00:00"))
+    siflow.add(make_task(createTime="2026-03-01 18:00:00"))
     unset, recorder = await read_job(), Recorder()
     monkeypatch.setenv("TRAINSLEUTH_SIFLOW_UTC_OFFSET", "+08:00")
 
@@ -139,6 +139,15 @@ async def test_a_time_without_a_zone_is_noted_until_the_offset_is_set(siflow, mo
 
     assert (unset.created_at.hour, len(unset.notes), job.created_at.hour, job.notes) == (18, 1, 10, [])
     assert await read_job(replay=[Recording.load(tmp_path / "recording.json")]) == job
+
+
+@pytest.mark.parametrize("written", ["2026-03-02 18:00:00", "2026/03/02 18:00:00"])
+async def test_a_time_that_is_still_to_come_in_utc_is_in_china_s(siflow, written):
+    siflow.add(make_task(createTime=written))
+
+    job = await read_job()
+
+    assert (job.created_at.hour, [note.values for note in job.notes]) == (10, [{"as_utc": False}])
 
 
 @given(

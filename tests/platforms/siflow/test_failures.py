@@ -7,6 +7,7 @@ import pytest
 from tests.support.logs import OOM, PEER_LOST, crash, steps, watchdog
 from tests.support.siflow import PREEMPTED, ago, make_task
 from tests.support.siflow.calls import run_logs
+from tests.support.siflow.tasks import stamp
 
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 NO_SHELL = 'OCI runtime create failed: exec: "bash": executable file not found in $PATH: unknown'
@@ -268,5 +269,24 @@ async def test_a_preemption_gives_the_facts_for_resuming_and_no_advice(siflow, d
 
     assert (verdict["cause"], verdict["next_steps"], remedy(verdict)) == ("resource.preempted", [], ([], None))
     assert verdict["report"].startswith("## Diagnosis Conclusion")
-    assert "3 of 3 retries left" in verdict["report"]
+    assert f"({status}: {PREEMPTED})" in verdict["report"]
+    assert f"{'stopped' if status == 'Stopped' else 'failed'} (3 of 3 retries left)" in verdict["report"]
     assert "checkpoint at step 20, 10 steps lost" in verdict["report"]
+
+
+@pytest.mark.parametrize(("minutes", "cause"), [(50, "resource.preempted"), (115, "none")])
+async def test_a_pod_can_state_the_preemption_unless_the_task_ran_on(siflow, diagnose, minutes, cause):
+    task = siflow.add(make_task("Stopped", guarantee=False))
+    task.pod("worker-0").update(statusMsg=PREEMPTED, updateTime=stamp(ago(minutes)))
+
+    assert (await diagnose(task))["cause"] == cause
+
+
+async def test_a_log_named_by_role_and_number_finds_a_pod_with_a_generated_name(siflow, diagnose, tmp_path):
+    task = siflow.add(make_task("Failed"))
+    for pod in task.pods:
+        pod["name"] = pod["name"].replace("llm-sft", "llm-sft-x7k2p") + "-b9qzd"
+
+    verdict = await diagnose(task, logs=write(tmp_path / "logs", master=steps(1, 30), worker=crash(9, OOM)))
+
+    assert verdict["culprit"] == {"rank": 9, "pod": "llm-sft-x7k2p-worker-0-b9qzd", "node": "gpu-node-01"}

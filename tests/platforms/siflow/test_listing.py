@@ -5,6 +5,7 @@ import pytest
 from tests.support.siflow import GPU, PREEMPTED, ago, make_quota, make_task, task_id
 from tests.support.siflow.calls import opened, read_job
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.base import Phrase
 from trainsleuth.model.job import JobFilter
 from trainsleuth.model.usage import UsageQuery
 
@@ -185,3 +186,24 @@ async def test_a_key_that_sees_only_its_own_tasks_gives_a_partial_listing(tenant
 
     assert ({each.user for each in found.items}, found.complete) == ({"ana"}, False)
     assert "siflow_own_tasks_only" in {gap.kind for gap in found.gaps}
+
+
+async def test_a_row_without_its_total_of_instances_is_looked_up(siflow):
+    siflow.add(make_task("Running", 1, pods=3, selectedInstances=None))
+    siflow.add(make_task("Queueing", 2, selectedInstances=None))
+    siflow.add(make_task("Succeeded", 3, selectedInstances=None))
+
+    found = {each.id: (each.gpus, each.gpus_held) for each in (await workloads()).items}
+
+    assert found == {task_id(1): (24, 24), task_id(2): (16, 0), task_id(3): (None, 0)}
+
+
+@pytest.mark.parametrize(("other", "idle", "noted"), [(True, True, False), (False, False, False), (None, False, True)])
+async def test_a_missing_guarantee_is_false_only_where_false_is_never_written(siflow, other, idle, noted):
+    siflow.add(make_task("Running", 1, guarantee=None))
+    siflow.add(make_task("Running", 2, guarantee=other))
+
+    found = await workloads()
+
+    assert {each.id: each.preemptible for each in found.items}[task_id(1)] is idle
+    assert (Phrase("note.siflow_no_guarantees") in found.notes) is noted

@@ -65,7 +65,7 @@ async def test_a_fault_that_keeps_coming_back_is_not_simply_resubmitted(siflow, 
     verdict = await diagnose(tasks[-1])
 
     assert verdict["cause"] == "system.storage_io"
-    assert "Once that is put right" in verdict["steps"]
+    assert "Do not resubmit before that is put right" in verdict["steps"]
 
 
 async def test_records_count_as_retries_whatever_their_form(siflow):
@@ -127,3 +127,12 @@ async def test_a_held_task_whose_program_failed_is_a_failure_that_needs_no_debug
     assert (verdict["scenario"], verdict["cause"], verdict["recovery"]["remedies"]) == ("failure", "unknown", [])
     assert verdict["recovery"]["logs_needed"][0] == "rl-submitter-w4c9z"
     assert "Time left: 6 min" in verdict["report"]
+
+
+async def test_a_retry_is_found_though_the_task_does_not_state_its_fault_tolerance(siflow, diagnose):
+    first, _ = attempts(siflow, "Failed", "Running")
+    del first.record["enhancements"]
+
+    recovery = (await diagnose(first))["recovery"]
+
+    assert (recovery["latest"]["job_id"], recovery["retries_left"]) == (task_id(2), None)

@@ -58,8 +58,8 @@ def figures(tasks: Sequence[IdleTask]) -> Idle:
 
 def count_preempted(tasks: Sequence[IdleTask]) -> int | None:
     """Tasks that never ran do not show that the records can tell."""
-    count: int | None = known_sum([task.preempted for task in tasks if task.entry.ran])
-    return count
+    answers = [task.preempted for task in tasks if task.entry.ran]
+    return None if set(answers) == {None} else answers.count(True)
 
 
 def running_times(tasks: Sequence[IdleTask]) -> list[float]:

@@ -124,9 +124,9 @@ def rounded(value: float | None, digits: int = 2) -> float | None:
 
 
 def known_sum(values: Sequence[Any]) -> Any:
-    """The sum of those that are known, or None if there are some and none is."""
-    known = [value for value in values if value is not None]
-    return round(sum(known), 4) if known or not values else None
+    """The sum of those that are known. Zeros beside unknown values do not make a total of zero."""
+    total = sum(filter(None, values))
+    return round(total, 4) if total or None not in values else None
 
 
 def grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:

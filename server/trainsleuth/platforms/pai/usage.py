@@ -23,7 +23,7 @@ LISTED_QUOTAS = 50
 # Each costs a request.
 GPU_MEASURED_JOBS = 500
 CPU_MEASURED_JOBS = 250
-EXPLAINED_RESTARTS = 100
+EXPLAINED_JOBS = 100
 
 _RESOURCE_TYPES = ("ECS", "Lingjun", "ACS")
 _TRANSLATED_AT_ONCE = 500
@@ -60,9 +60,10 @@ class _Survey:
         self._fill_names()
         wanted = [self._workloads[job_id] for job_id in self._jobs if _fits(self._workloads[job_id], self._query)]
         unclear = [each for each in wanted if each.preemptible and each.preempted is None]
+        unclear += [each for each in wanted if each.preemptible and self._can_hide_an_eviction(each)]
         await asyncio.gather(
             self._measure([each for each in wanted if each.phase == "running"]),
-            self._attempt(routes.GET_JOB.action, 1, *map(self._explain_restart, unclear[:EXPLAINED_RESTARTS])),
+            self._attempt(routes.GET_JOB.action, 1, *map(self._explain_end, unclear[:EXPLAINED_JOBS])),
         )
         return Workloads(
             platform="pai",
@@ -116,6 +117,8 @@ class _Survey:
                 self._add_other(holdings.of_quota(item, quota, self._target.region))
         if any(each.id not in self._jobs for each in self._workloads.values()):
             self._notes.append(Phrase("note.quota_workloads"))
+        if any(not (each.complete or each.items) for each in listings.values()):
+            self._notes.append(Phrase("note.quota_workloads_unread"))
         # A list that could not be read at all is a gap already.
         return len(quotas) <= LISTED_QUOTAS and all(each.complete or not each.items for each in listings.values())
 
@@ -147,7 +150,13 @@ class _Survey:
             if each.pool_id and each.pool in (None, each.pool_id):
                 each.pool = pools.get(each.pool_id) or self._quota_names.get(each.pool_id) or each.pool_id
 
-    async def _explain_restart(self, workload: Workload) -> None:
+    def _can_hide_an_eviction(self, workload: Workload) -> bool:
+        """A job can fail with no more than `JobFailed`, and the listing need not have the pod that was evicted."""
+        item = self._jobs[workload.id]
+        ran_and_failed = workload.phase == "failed" and workload.started_at is not None
+        return ran_and_failed and workload.preempted is False and not item.Pods
+
+    async def _explain_end(self, workload: Workload) -> None:
         """Only `GetJob` has the records that tell a preemption from a crash."""
         detail = await self._gate.get(routes.GET_JOB, JobId=workload.id, NeedDetail="true")
         parts = {name: getattr(detail, name) for name in ("RestartRecord", "Pods", "StatusHistory")}

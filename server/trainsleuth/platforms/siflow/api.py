@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import TypeVar
 
 from httpx import codes
@@ -15,10 +15,13 @@ from trainsleuth.platforms import moments
 from trainsleuth.platforms.gate import USER_AGENT, Gate, malformed
 from trainsleuth.platforms.recording import ResolvedTarget
 from trainsleuth.platforms.siflow import routes
-from trainsleuth.platforms.siflow.replies import Envelope, Rows, RowT, TaskRow
+from trainsleuth.platforms.siflow.replies import Envelope, Page, Rows, RowT, TaskReply, TaskRow
 from trainsleuth.platforms.wire import Reply, Request, Route, Wire, echo
 
 EnvelopeT = TypeVar("EnvelopeT", bound=Envelope)
+
+_CHINA = timezone(timedelta(hours=8))
+_CLOCK_ERROR = timedelta(minutes=10)
 
 _KINDS_BY_STATUS = {
     401: "siflow_key_rejected",
@@ -73,14 +76,24 @@ class Api:
     gate: Gate
     target: ResolvedTarget
     now: datetime
-    # For times that state no zone. None when the user has not said, and they are read as UTC.
+    # For times that state no zone. None when the user has not said.
     zone: tzinfo | None = None
+    _assumed_zone: tzinfo = UTC
 
     async def get(self, route: Route[EnvelopeT], /, **arguments: str | int | None) -> EnvelopeT:
         reply = await self.gate.get(route, **arguments)
         if reply.status is False:
             raise refusal(self.target, route, 200, reply.msg)
+        if self.zone is None and isinstance(reply, Page | TaskReply):
+            self._check_zone((reply.rows or []) if isinstance(reply, Page) else [reply.data])
         return reply
+
+    def _check_zone(self, rows: Iterable[object]) -> None:
+        """A time that would lie in the future in UTC is in that of the vendor's home."""
+        times = (time for row in rows if isinstance(row, TaskRow) for time in (row.createTime, row.updateTime))
+        newest = _written(max(times, default=""))
+        if newest and not newest.tzinfo and newest.replace(tzinfo=UTC) > self.now + _CLOCK_ERROR:
+            self._assumed_zone = _CHINA
 
     async def rows(self, route: Route[Rows[RowT]], /, **arguments: str | None) -> list[RowT]:
         if (rows := (await self.get(route, **arguments)).data) is None:
@@ -88,13 +101,18 @@ class Api:
         return rows
 
     def moment(self, text: str) -> datetime | None:
-        return moments.moment(_without_zone_name(text), self.zone or UTC)
+        return moments.moment(_as_iso(text), self.zone or self._assumed_zone)
 
     def notes_on_times(self, tasks: Iterable[TaskRow]) -> list[Phrase]:
-        time = next(filter(None, (moments.as_written(task.createTime) for task in tasks)), None)
-        return [Phrase("note.siflow_no_zone")] if time and not time.tzinfo and not self.zone else []
+        time = next(filter(None, (_written(task.createTime) for task in tasks)), None)
+        is_assumed = time and not time.tzinfo and not self.zone
+        return [Phrase("note.siflow_no_zone", as_utc=self._assumed_zone is UTC)] if is_assumed else []
 
 
-def _without_zone_name(text: str) -> str:
-    """Go's own form has the zone's name after its offset."""
-    return text.rpartition(" ")[0] if text.count(" ") == 3 else text
+def _written(text: str) -> datetime | None:
+    return moments.as_written(_as_iso(text))
+
+
+def _as_iso(text: str) -> str:
+    """Go's own forms have slashes in the date, or the zone's name after its offset."""
+    return (text.rpartition(" ")[0] if text.count(" ") == 3 else text).replace("/", "-")

@@ -65,7 +65,7 @@ def _translate(api: Api, row: PodRow, started_at: datetime | None) -> Pod:
 
 
 def _index(pod: Pod) -> int | None:
-    found = re.search(r"-([0-9]{1,4})$", pod.id)
+    found = re.search(r"-([0-9]{1,4})(?:-[a-z0-9]{5})?$", pod.id)
     return int(found[1]) if found else None
 
 

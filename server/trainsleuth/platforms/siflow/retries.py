@@ -66,7 +66,8 @@ async def add_recovery(api: Api, task: Task, job: Job, pod_rows: list[PodRow]) -
 
 async def _family(api: Api, task: Task, job: Job) -> list[TaskRow]:
     is_retry = task.rootTaskName not in ("", task.name)
-    if not task.name or not (is_retry or (task.tolerance.enabled and job.ended and job.phase != "succeeded")):
+    is_tolerant = task.tolerance.enabled or not (task.enhancements and task.enhancements.faultTolerance)
+    if not task.name or not (is_retry or (is_tolerant and job.ended and job.phase != "succeeded")):
         return [task]
     try:
         listing = await read_tasks(api, at_least(PAGE_SIZE), {"name": task.rootTaskName or task.name})

@@ -88,12 +88,13 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
     """Without `pod_rows`, the pods were not read."""
     started_at = api.moment(task.startTime)
     pods = translate_pods(api, pod_rows or [], started_at, ended=task.status in (*ENDED, "Stopping"))
-    phase, size = _phase(task, pods), size_of(task, len(pods))
+    message = _status_text(api, task, pod_rows or [])
+    phase, size = _phase(task, pods, message), size_of(task, len(pods))
     placed = [pod for pod in pods if pod.node]
     left_queue = min(filter(None, [started_at, *(pod.created_at for pod in placed)]), default=None)
     started_at = started_at or min((pod.started_at for pod in pods if pod.started_at), default=None)
     never_ran = phase in ("queued", "starting") or (pods and not any(pod.started_at for pod in pods))
-    cause = stated_cause(task.statusMsg) if phase in ("queued", "failed", "failing") else None
+    cause = stated_cause(message) if phase in ("queued", "failed", "failing") else None
     if cause and cause != "resource.preempted" and not placed:
         left_queue, never_ran = None, True
     is_requeued = phase == "queued" and cause == "resource.preempted"
@@ -109,7 +110,7 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
         user=task.owner or None,
         phase=phase,
         status=task.status,
-        reason_message=task.statusMsg or None,
+        reason_message=message or None,
         stated_cause=cause,
         created_at=api.moment(task.createTime),
         scheduled_at=None if phase == "queued" and not is_requeued else left_queue,
@@ -135,9 +136,19 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
     return job
 
 
-def _phase(task: TaskRow, pods: list[Pod]) -> Phase:
+def _status_text(api: Api, task: TaskRow, pod_rows: list[PodRow]) -> str:
+    """Which field reports a preemption is not documented, so that of a pod counts too, if no pod came after it."""
+    if task.status in ("Failed", "Error", "Stopped") and not stated_cause(task.statusMsg):
+        newest = max(filter(None, (api.moment(row.createTime) for row in pod_rows)), default=api.now)
+        for row in pod_rows:
+            if was_preempted(row.statusMsg) and (api.moment(row.updateTime) or api.now) >= newest:
+                return row.statusMsg
+    return task.statusMsg
+
+
+def _phase(task: TaskRow, pods: list[Pod], message: str) -> Phase:
     phase = PHASES.get(task.status, "unknown")
-    if phase == "stopped" and was_preempted(task.statusMsg):
+    if phase == "stopped" and was_preempted(message):
         # Nobody asked for this stop.
         return "failed"
     if task.status == "DebugHolding":

@@ -1,6 +1,8 @@
 """Who holds SiFlow's instances, as far as task records show."""
 
 import asyncio
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
@@ -18,6 +20,8 @@ from trainsleuth.platforms.siflow.tasks import ENDED, PHASES, WAITING, gpus_in, 
 MOST_TASKS = 50_000
 _UNFINISHED = ("Running", "DebugHolding", "PartialPending", *WAITING)
 _SECONDS_FOR_THE_UNFINISHED = 8
+# Each costs a request.
+OPENED_TASKS = 200
 
 
 async def read_workloads(api: Api, query: UsageQuery) -> Workloads:
@@ -34,8 +38,10 @@ async def read_workloads(api: Api, query: UsageQuery) -> Workloads:
             rows = rows | unfinished
     quotas = await or_gap(read_quotas(api), "quota", result.gaps) or []
     idle_pools = {row.resourcePoolName for row in quotas if is_idle_pool(row)}
+    _fill_guarantees(rows.values())
     workloads = (_workload(api, family, idle_pools) for family in families(api, list(rows.values())))
     result.items = [each for each in workloads if not each.finished_at or each.finished_at >= query.since]
+    await _fill_sizes(api, result.items, query.deadline)
     if query.waiting:
         wanted = {(query.waiting.pool_id, role.instance_type) for role in query.waiting.roles}
         for each in result.items:
@@ -46,6 +52,8 @@ async def read_workloads(api: Api, query: UsageQuery) -> Workloads:
         Phrase("note.siflow_tasks_only", unlisted=max(0, round(unlisted))),
         *api.notes_on_times(rows.values()),
     ]
+    if rows and all(row.guarantee is None for row in rows.values()):
+        result.notes.append(Phrase("note.siflow_no_guarantees"))
     return result
 
 
@@ -55,6 +63,32 @@ async def _with_status(api: Api, status: str, query: UsageQuery) -> dict[str, Ta
         return (await read_tasks(api, at_least(MOST_TASKS), {"status": status}, deadline=query.deadline)).found
     except TrainsleuthError:
         return {}
+
+
+def _fill_guarantees(rows: Collection[TaskRow]) -> None:
+    """A server that only ever writes `true` is one that leaves `false` out."""
+    if {row.guarantee for row in rows} == {True, None}:
+        for row in rows:
+            row.guarantee = bool(row.guarantee)
+
+
+async def _fill_sizes(api: Api, workloads: list[Workload], deadline: float | None) -> None:
+    """A row without `selectedInstances` gives the size of one pod, and only the task's own record their number."""
+
+    async def fill(workload: Workload) -> None:
+        with suppress(TrainsleuthError):
+            if task := (await api.get(routes.GET_TASK, uuid=workload.id)).data:
+                size = size_of(task)
+                workload.instances, workload.pods, workload.gpus = size.instances, size.pods, size.gpus
+                workload.gpus_held = size.gpus if workload.gpus_held is None else 0
+
+    unsized = [each for each in workloads if each.gpus is None and gpus_in(each.instance_type or "", 1)]
+    wanted = [each for each in unsized if each.preemptible or not each.finished_at]
+    wanted.sort(key=lambda each: (each.gpus_held == 0, bool(each.finished_at)))
+    # The answer counts those that stay unknown.
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await asyncio.gather(*map(fill, wanted[:OPENED_TASKS]))
 
 
 def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Workload:
@@ -88,7 +122,8 @@ def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Worklo
         started_at=next((start for start, _ in runs if start), None),
         finished_at=runs[-1][1] if task.status in ENDED else None,
         running_seconds=_seconds(runs, api.now) if is_interrupted else None,
-        preemptible=task.guarantee is False or task.resourcePool in idle_pools,
+        preemptible=task.resourcePool in idle_pools
+        or (bool(preemptions) if task.guarantee is None else not task.guarantee),
         preempted=bool(preemptions) or undated,
         first_preempted_at=preemptions[0] if preemptions and not undated else None,
     )
