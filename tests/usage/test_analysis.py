@@ -56,6 +56,11 @@ def test_what_cannot_be_counted_is_said_and_is_not_zero():
     assert keys(result.notes) == ["unknown_gpus", "unknown_state"]
 
 
+def test_zeros_beside_unknown_figures_are_no_total_of_zero():
+    result = summary([running(None, preemptible=True), running(0), queued(8, preemptible=True)])
+    assert (result.held.gpus, result.idle.gpu_hours) == (None, None)
+
+
 def test_an_instance_of_no_named_type_is_described_by_its_gpus():
     (task,) = summary([running(32, pods=4, gpu_type="A100")]).tasks
     assert (task.instances, task.instance_type) == (4, "8 A100")

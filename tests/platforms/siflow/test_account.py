@@ -143,7 +143,7 @@ async def test_a_time_without_a_zone_is_noted_until_the_offset_is_set(siflow, mo
 
 @pytest.mark.parametrize("written", ["2026-03-02 18:00:00", "2026/03/02 18:00:00"])
 async def test_a_time_that_is_still_to_come_in_utc_is_in_china_s(siflow, written):
-    siflow.add(make_task(createTime=written))
+    siflow.add(make_task(createTime=written, updateTime=written))
 
     job = await read_job()
 

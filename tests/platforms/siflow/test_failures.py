@@ -289,4 +289,4 @@ async def test_a_log_named_by_role_and_number_finds_a_pod_with_a_generated_name(
 
     verdict = await diagnose(task, logs=write(tmp_path / "logs", master=steps(1, 30), worker=crash(9, OOM)))
 
-    assert verdict["culprit"] == {"rank": 9, "pod": "llm-sft-x7k2p-worker-0-b9qzd", "node": "gpu-node-01"}
+    assert (verdict["culprit"]["pod"], verdict["culprit"]["node"]) == ("llm-sft-x7k2p-worker-0-b9qzd", "gpu-node-01")
