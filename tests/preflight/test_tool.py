@@ -48,6 +48,14 @@ async def test_a_draft_is_returned_and_counts_once_it_is_signed(files):
     assert (again["findings"], again["attestations"]) == ([], {"needed": 23, "attested": 23})
 
 
+async def test_a_draft_displaces_no_failure(files):
+    files.change({"job/metadata/name": "A", "second/role": ..., "first/tensorBoardDir": "/tb", "places/actor": "0-99"})
+
+    answer = await checked(**texts(files), init_launch_record=True)
+
+    assert [check for check, _ in answer.rules("fail")] == ["job-name", "task-roles", "placement", "persistent-output"]
+
+
 @pytest.mark.parametrize("name", [*PATHS, "launch_record"])
 async def test_a_file_outside_the_folders_is_not_read(files, name):
     files.arguments()

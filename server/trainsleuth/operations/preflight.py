@@ -73,13 +73,15 @@ class Preflight:
         records.write_record(path, self.record(language))
 
     def with_record(self, language: Language) -> PreflightResult:
-        """The draft in place of the findings' detail, for a caller that cannot be given a file."""
+        """The draft in place of the warnings and the final config, for a caller that cannot be given a file."""
+        failures = [each for each in self.result.findings if each.status == "fail"]
+        room = max(0, min(_RECORD_CHARS, _SHARED_CHARS - len(failures) * _FINDING_CHARS))
         text = self.record(language)
-        if len(text) > _RECORD_CHARS:
+        if len(text) > room:
             text = self.record(language, with_config=False)
-        if len(text) > _RECORD_CHARS:
-            raise TrainsleuthError("record_too_big", limit=_RECORD_CHARS)
-        left_out: dict[str, Any] = {"final_config": None, "config_lines": (), "findings": self.result.findings[:3]}
+        if len(text) > room:
+            raise TrainsleuthError("record_too_big", limit=room)
+        left_out: dict[str, Any] = {"final_config": None, "config_lines": (), "findings": failures}
         return self.result.model_copy(update=left_out | {"launch_record": tuple(text.splitlines())})
 
 
@@ -141,8 +143,9 @@ async def _add_fit(case: Case, nodes: SourceText | None, request: Request, acces
 
     namespace = case.job.at["metadata.namespace"].text or request.namespace
     if nodes:
-        cluster = SavedCluster(await asyncio.to_thread(parse_documents, nodes.text, nodes.name))
-        case.fit = await read_fit(cluster, case.job, namespace or "default", gaps)
+        cluster = await asyncio.to_thread(lambda: SavedCluster(parse_documents(nodes.text, nodes.name)))
+        # Saved objects are read without waiting, which would hold up the server's other calls.
+        case.fit = await asyncio.to_thread(asyncio.run, read_fit(cluster, case.job, namespace or "default", gaps))
         if case.fit.nodes is None and not case.fit.quotas:
             raise TrainsleuthError("no_nodes_saved", path=nodes.name)
     elif request.context and not access.is_offline:
