@@ -20,7 +20,7 @@ from trainsleuth.platforms.lanes import LANES
 
 
 def measure(story: str, pods: int, latency: float) -> str:
-    command = [sys.executable, "-m", "trainsleuth", "diagnose", JOB_ID, "--json"]
+    command = [sys.executable, "-m", "trainsleuth", "diagnose", JOB_ID, "--json", "--deadline", "600"]
     with large_job(story, pods, latency) as variables:
         started = time.perf_counter()
         with subprocess.Popen(command, env=os.environ | variables | {"no_proxy": "*"}, stdout=subprocess.PIPE) as run:
