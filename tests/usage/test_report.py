@@ -50,11 +50,9 @@ def test_the_report_gives_no_advice(language):
     assert validate(text, Expectations(no_advice=True), ())[1] == []
 
 
-def test_the_answer_for_a_queued_job_leaves_the_idle_statistics_to_the_data():
-    items = [running(), spot()]
-    for_job = answer(summary(items, waiting=QUEUED), "en")
-    assert ("Preemption rate" in answer(summary(items), "en").text, for_job.data["idle"]["submitted"]) == (True, 1)
-    assert "Preemption rate" not in for_job.text
+def test_the_answer_for_a_queued_job_leaves_the_idle_statistics_to_the_data(language):
+    plain, for_job = (answer(summary([running(), spot()], waiting=job), language) for job in (None, QUEUED))
+    assert ("P50" in plain.text, "P50" in for_job.text, for_job.data["idle"]) == (True, False, plain.data["idle"])
 
 
 def test_a_partial_listing_says_so_first(language):
