@@ -39,7 +39,7 @@ _LISTED_PODS = 3
 _WITHHELD = ("permission_denied", "forbidden", "not_supplied")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Want:
     kind: WantKind
     pod: str | None = None

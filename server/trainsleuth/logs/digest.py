@@ -173,7 +173,7 @@ class Attempt:
         return {rank for rank in ranks if rank is not None} | self.collectives.keys()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Source:
     """Where a log came from, and what its name or its platform says about it."""
 

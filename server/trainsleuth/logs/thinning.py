@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from trainsleuth.catalog.matcher import Matcher
-from trainsleuth.logs.digest import Attempt, Collective, Digest, Series
+from trainsleuth.logs.digest import Attempt, Collective, Digest, Sample, Series
 from trainsleuth.logs.findings import STEPS_TO_SURVIVE
 from trainsleuth.logs.lines import HEAD_CHARS, LineParser, zeroed
 from trainsleuth.logs.progress import parse_progress
@@ -52,9 +52,14 @@ def _last_steps(every_rank: list[Series]) -> list[Series]:
         last = series.recent[-1]
         first = firsts.setdefault((last.step, last.total), series)
         if first is series:
-            series.early, series.recent = series.early[:1], series.recent[-STEPS_TO_SURVIVE:]
+            series.early = [_bare(series.early[0])]
+            series.recent = [*map(_bare, series.recent[-STEPS_TO_SURVIVE:])]
         series.quote, series.early, series.recent = first.quote, first.early, first.recent
     return every_rank
+
+
+def _bare(sample: Sample) -> Sample:
+    return sample._replace(timings=(), rate=None, rate_unit=None, step_seconds=None)
 
 
 def _last_timings(series: Series) -> Series:

@@ -14,7 +14,7 @@ MISMATCH = "runtime.collective_mismatch"
 _LISTED_RANGES = 8
 
 
-@dataclass
+@dataclass(slots=True)
 class Clue:
     finding: Finding
     digest: Digest
