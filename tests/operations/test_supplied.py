@@ -8,7 +8,9 @@ from tests.support.demos import RUNS
 from tests.support.pai import NOW, make_job
 from tests.support.tools import answer, error
 from trainsleuth.cli.main import trainsleuth
+from trainsleuth.diagnosis.joining import ranks_by_gpus
 from trainsleuth.mcp_server.settings import Settings
+from trainsleuth.model.job import Job, Pod, Resources, Role
 
 OOM = "[rank9]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
 PEER = "[rank0]: RuntimeError: Connection closed by peer [10.0.0.2]:4000"
@@ -94,3 +96,11 @@ async def test_the_server_reads_only_its_own_folders(pai, tmp_path):
     job, path = pai.add(make_job("Failed")), write(tmp_path / "worker-0.log", OOM)
 
     assert "--log-dir" in await error("diagnose_job", Settings(log_folders=[]), job_id=job.id, logs=[str(path)])
+
+
+def test_a_pod_that_asks_for_a_billion_gpus_is_given_no_ranks():
+    def ranks(gpus):
+        role = Role(name="worker", pods=1, per_pod=Resources(gpu=gpus))
+        return ranks_by_gpus(Job(platform="any", id="job", roles=[role], pods=[Pod(id="a", node_rank=0)]))
+
+    assert (ranks(8), ranks(10**9)) == ({"a": range(8)}, {})

@@ -9,6 +9,7 @@ from trainsleuth.logs.digest import Digest
 from trainsleuth.model.job import Job, Pod
 from trainsleuth.model.telemetry import Event
 
+_MOST_GPUS_OF_A_POD = 1024
 _PREVIOUS = re.compile(r"(?i)(?<![a-z])prev(?:ious)?(?![a-z])")
 # A pod's role and number, whatever the platform has put before and after them.
 _SEAT = re.compile(r"(?<=-)(?:master|worker)-[0-9]+(?=(?:-[a-z0-9]{5})?$)")
@@ -16,13 +17,13 @@ _WORD = re.compile(r"[a-z0-9]+")
 
 
 def ranks_by_gpus(job: Job) -> dict[str, range]:
-    """Each training pod's ranks if it runs one for each GPU. Empty where a pod's GPUs are not known."""
+    """Each training pod's ranks if it runs one for each GPU. Empty where a pod's GPUs are unknown or absurd."""
     gpus = {role.name.lower(): role.per_pod.gpu for role in job.roles}
     # A platform can give one specification for the master and the workers.
     common = sizes.pop() if len(sizes := {role.per_pod.gpu for role in job.roles if role.pods}) == 1 else None
     ranks, first = {}, 0
     for pod in sorted((pod for pod in job.pods if pod.node_rank is not None), key=lambda pod: pod.node_rank or 0):
-        if not (size := int(gpus.get(pod.role.lower(), common) or 0)):
+        if not 0 < (size := int(gpus.get(pod.role.lower(), common) or 0)) <= _MOST_GPUS_OF_A_POD:
             return {}
         ranks[pod.id], first = range(first, first + size), first + size
     return ranks

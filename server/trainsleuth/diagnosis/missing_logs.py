@@ -1,6 +1,7 @@
 """What to say of a job whose platform does not hand over its pods' logs."""
 
 from trainsleuth.diagnosis.dossier import Dossier
+from trainsleuth.diagnosis.silence import last_output
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.verdict import Verdict
 
@@ -54,6 +55,9 @@ def _rate_by_status(dossier: Dossier, verdict: Verdict) -> None:
         verdict.summary = Phrase("summary.succeeded_unread")
     elif not dossier.digests:
         verdict.summary = Phrase("summary.running_unread")
+    elif ends := [time for each in dossier.digests if each.source.ends_early and (time := last_output(each, dossier))]:
+        verdict.summary = Phrase("summary.running_old_logs", seconds=round((dossier.now - max(ends)).total_seconds()))
+        verdict.next_steps = [Phrase("step.save_logs_again")]
     elif dossier.log_analysis.conclusion.cause == "none":
         if verdict.progress and verdict.progress.last_step is not None:
             verdict.cause, verdict.basis = "none", "inferred"

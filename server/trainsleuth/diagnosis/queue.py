@@ -101,7 +101,11 @@ def _conclude(dossier: Dossier, facts: QueueFacts, findings: QueueFindings) -> C
     conclusion = next((Conclusion(each.cause, "direct") for each in facts.statements if each.cause), None)
     if conclusion is None:
         conclusion = _from_scheduler(job, facts, findings) if facts.scheduler else _from_figures(job, facts, findings)
-    conclusion = standing.weigh(conclusion or _from_statements(dossier, facts), findings)
+    conclusion = conclusion or _from_statements(dossier, facts)
+    if conclusion is None and facts.standing and dossier.given_events:
+        # These are the platform's own words too, and it has no other way of handing them over.
+        conclusion = cause_in_queue_events(dossier)
+    conclusion = standing.weigh(conclusion, findings)
     if conclusion is None and (stated := stated_reason(dossier)) and findings.state != "ran":
         conclusion = stated if stated.cause.startswith(("resource.", "config.")) else None
     if conclusion is None and facts.place and (note := facts.place.reason):
@@ -117,7 +121,8 @@ def _conclude(dossier: Dossier, facts: QueueFacts, findings: QueueFindings) -> C
             "unknown", "symptom", events, summary=facts.held_by or Phrase("summary.queue_unknown", queue=findings)
         )
     if facts.statements:
-        conclusion.evidence = [cite_text(each.source, each.text, leading=True) for each in facts.statements]
+        given = conclusion.evidence if dossier.given_events else []
+        conclusion.evidence = [*(cite_text(each.source, each.text, leading=True) for each in facts.statements), *given]
     conclusion.notes += facts.notes
     if not job.has_quota:
         conclusion.notes.append(Phrase("note.no_quota", pool=job.pool_id))

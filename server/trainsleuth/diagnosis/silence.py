@@ -1,7 +1,7 @@
 """How long a running job has printed nothing."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from trainsleuth.diagnosis.dossier import Dossier, Want
 from trainsleuth.diagnosis.messages import attempt_start
@@ -14,6 +14,7 @@ COLLECTIVE_HANG_MINUTES = 10
 HANG_MINUTES = 30
 _WINDOWS = (QUIET_MINUTES, COLLECTIVE_HANG_MINUTES, HANG_MINUTES)
 _WATCHED_PODS = 8
+_CLOCK_ERROR = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def measure_silence(dossier: Dossier) -> tuple[Silence | None, list[Want]]:
         return silence, wants
     watched_pods = {digest.source.pod for digest in watched}
     for digest in dossier.digests:
-        pod, last = digest.source.pod or "", zoned(digest.last_stamp)
+        pod, last = digest.source.pod or "", last_output(digest, dossier)
         if pod in watched_pods or not digest.latest.end.line:
             continue
         if last is None or digest.source.ends_early:
@@ -56,7 +57,7 @@ def _silence_of(watched: list[Digest], dossier: Dossier) -> tuple[Silence | None
         return None, []
     started = attempt_start(dossier.job)
     age = round((dossier.now - started).total_seconds()) if started else None
-    times = [zoned(digest.last_stamp) if not digest.source.ends_early else None for digest in watched]
+    times = [last_output(digest, dossier) if not digest.source.ends_early else None for digest in watched]
     if all(times):
         seconds = max(0, round((dossier.now - max(filter(None, times))).total_seconds()))
         return Silence(seconds if age is None else min(seconds, age), exact=True), []
@@ -72,6 +73,31 @@ def _silence_of(watched: list[Digest], dossier: Dossier) -> tuple[Silence | None
             return (Silence(seconds, exact=False) if seconds else None), wants
         seconds = minutes * 60
     return Silence(seconds, exact=False), []
+
+
+def last_output(digest: Digest, dossier: Dossier) -> datetime | None:
+    """A time without a zone is in the job's own or in UTC. The later reading that is possible is taken."""
+    job, time = dossier.job, parse_stamp(digest.last_stamp)
+    if time is None or time.tzinfo:
+        return time
+    if job.utc_offset_seconds is None or (started := attempt_start(job)) is None:
+        return None
+    as_utc = time.replace(tzinfo=UTC)
+    offsets = (timedelta(), timedelta(seconds=job.utc_offset_seconds))
+    possible = (offset for offset in offsets if started + offset <= as_utc <= dossier.now + _CLOCK_ERROR + offset)
+    return max((as_utc - offset for offset in possible), default=None)
+
+
+def mark_old_copies(digests: list[Digest], written: dict[str, datetime], dossier: Dossier) -> None:
+    """A file that was last written at its last line can have been saved then, while the job went on."""
+    has_errors = any(finding.role != "noise" for digest in digests for finding in digest.latest.findings)
+    if dossier.job.phase != "running" or has_errors:
+        return
+    for digest in digests:
+        last, saved = last_output(digest, dossier), written.get(digest.source.name)
+        if last and saved and dossier.now - saved >= timedelta(minutes=QUIET_MINUTES):
+            is_fresh_in_the_file = -_CLOCK_ERROR <= saved - last < timedelta(minutes=HANG_MINUTES)
+            digest.source = replace(digest.source, ends_early=digest.source.ends_early or is_fresh_in_the_file)
 
 
 def zoned(stamp: str | None) -> datetime | None:

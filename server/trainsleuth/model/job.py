@@ -136,6 +136,8 @@ class Job(Model):
     # When its present wait began, where that is known and can differ from its creation.
     waiting_since: datetime | None = None
     history: list[StatusChange] = []
+    # Of the time zone that the job sets for its containers, if it sets one.
+    utc_offset_seconds: int | None = None
     # What the job draws on, as the platform names it. None for public resources.
     pool_id: str | None = None
     has_quota: bool = False

@@ -3,7 +3,9 @@
 import re
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from trainsleuth import limits
 from trainsleuth.catalog.matcher import Matcher
 from trainsleuth.diagnosis.dossier import Dossier
 from trainsleuth.diagnosis.joining import events_of_pods, logs_by_pod
-from trainsleuth.diagnosis.silence import zoned
+from trainsleuth.diagnosis.silence import mark_old_copies, zoned
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.logs.digest import Digest
 from trainsleuth.model.gap import Gap
@@ -39,11 +41,14 @@ class Supplied:
     gaps: list[Gap] = field(default_factory=list)
     # The platform has no logs to add.
     is_all: bool = False
+    # When each file was last written, by its name.
+    written: dict[str, datetime] = field(default_factory=dict)
 
     def join(self, dossier: Dossier) -> None:
         job = dossier.job
         dossier.given_events = events_of_pods(job, self.events)
         logs = logs_by_pod(job, (digest for digest in self.digests if digest.source.name not in self.events))
+        mark_old_copies([digest for digests in logs.values() for digest in digests], self.written, dossier)
         dossier.give_logs(logs, is_all=self.is_all and bool(logs))
         # An event without a time cannot be placed after the job's start, so these are weighed as lines of a log.
         undated = {name for name, events in self.events.items() if not all(event.time for event in events)}
@@ -70,7 +75,17 @@ def read_supplied(
         raise problems[0] if problems else TrainsleuthError("no_logs_given")
     texts = chain(((file.source.name, _short_text(file)) for file in files), [("text", text)])
     events = {name: found for name, content in texts if (found := _events_in(name, content or ""))}
-    return Supplied(digests + empty, events, [each.as_gap(str(each.details["path"])) for each in problems])
+    gaps = [each.as_gap(str(each.details["path"])) for each in problems]
+    return Supplied(digests + empty, events, gaps, written=_times_written(files))
+
+
+def _times_written(files: list[LogFile]) -> dict[str, datetime]:
+    times = {}
+    for file in files:
+        with suppress(OSError, OverflowError, ValueError):
+            if file.path and file.path.is_file():
+                times[file.source.name] = datetime.fromtimestamp(file.path.stat().st_mtime, UTC)
+    return times
 
 
 def _short_text(file: LogFile) -> str | None:

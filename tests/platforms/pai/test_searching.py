@@ -167,3 +167,10 @@ async def test_a_display_name_can_hold_a_slash(pai):
     job = pai.add(make_job(DisplayName="预训练 7B/v2"))
     async with opened("预训练 7B/v2") as platform:
         assert (await platform.job()).id == job.id
+
+
+async def test_a_job_that_is_retained_after_it_failed_is_among_the_failed(pai):
+    add(pai, "dlcold", age=2 * DAY)
+    add(pai, "dlckept", "FailedReserving")
+    add(pai, "dlcfine", "SucceededReserving")
+    assert await ids(status="failed") == ["dlckept", "dlcold"]

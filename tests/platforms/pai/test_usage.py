@@ -103,6 +103,14 @@ async def test_a_restart_is_looked_up_to_tell_a_preemption_from_a_crash(pai, rea
     assert (await by_id())[JOB_ID].preempted is None
 
 
+@pytest.mark.parametrize("hours_ahead", [8, 0])
+async def test_a_restart_time_without_a_zone_is_local_unless_that_precedes_the_job(pai, hours_ahead):
+    job = pai.add(make_job(created=CREATED)).on_idle_resources()
+    job.restarted(STARTED + HOUR, "worker-0", "Preempted")
+    job.wire["RestartRecord"][0]["OccurTime"] = f"{STARTED + (1 + hours_ahead) * HOUR:%F %T}"
+    assert (await by_id())[JOB_ID].first_preempted_at == STARTED + HOUR
+
+
 async def test_a_bare_failure_is_looked_up_for_an_evicted_pod(pai):
     job = pai.add(make_job("Failed", created=CREATED, ReasonCode="JobFailed")).on_idle_resources()
     job.pod("worker-0")["SubStatus"] = "Evicted"

@@ -1,5 +1,6 @@
 """Start-up and run failures, hangs and preemption, with the remedy that fits each."""
 
+import os
 from datetime import timedelta
 
 import pytest
@@ -290,3 +291,33 @@ async def test_a_log_named_by_role_and_number_finds_a_pod_with_a_generated_name(
     verdict = await diagnose(task, logs=write(tmp_path / "logs", master=steps(1, 30), worker=crash(9, OOM)))
 
     assert (verdict["culprit"]["pod"], verdict["culprit"]["node"]) == ("llm-sft-x7k2p-worker-0-b9qzd", "gpu-node-01")
+
+
+@pytest.mark.parametrize(
+    ("zone", "hours_ahead", "minutes", "rating"),
+    [
+        ("Asia/Shanghai", 8, 50, "bad"),
+        ("Asia/Shanghai", 8, 0, "good"),
+        ("Asia/Shanghai", 0, 0, "good"),
+        ("Asia/Shanghai", -5, 0, "not_rated"),
+        ("../not a zone", 8, 50, "not_rated"),
+    ],
+)
+async def test_times_without_a_zone_are_in_the_task_s_own_or_in_utc(
+    siflow, diagnose, zone, hours_ahead, minutes, rating
+):
+    lines = [line.replace("Z ", " ", 1) for line in stamped(steps(1, 30), ago(minutes - 60 * hours_ahead))]
+
+    verdict = await diagnose(siflow.add(make_task(pods=1, timezone=zone)), text="\n".join(lines))
+
+    assert verdict["health"]["dimensions"][1]["rating"] == rating
+
+
+@pytest.mark.parametrize(("saved", "cause"), [(90, "unknown"), (40, "runtime.stalled")])
+async def test_a_log_that_was_saved_while_steps_went_on_shows_no_hang(siflow, diagnose, tmp_path, saved, cause):
+    logs = write(tmp_path / "logs", master=stamped(steps(1, 30), ago(90)))
+    os.utime(logs / "llm-sft-master-0.log", (ago(saved).timestamp(),) * 2)
+
+    verdict = await diagnose(siflow.add(make_task(pods=1)), logs=logs)
+
+    assert (verdict["cause"], "afresh" in verdict["steps"]) == (cause, cause == "unknown")

@@ -201,3 +201,12 @@ async def test_the_demo_names_both_policies(siflow, diagnose):
     verdict = await diagnose(demo.build(siflow))
 
     assert [each["id"] for each in verdict["queue"]["standing"]["policies"]] == ["41", "17"]
+
+
+async def test_a_blocklist_in_supplied_events_outranks_a_full_quota(siflow, diagnose):
+    siflow.quotas.append(make_quota(used=64))
+    event = "Warning  FailedScheduling  2m  scheduler  quota check failed due to node blacklist: gpu-node-07"
+
+    verdict = await diagnose(siflow.add(make_task("Queueing", statusMsg="waiting")), text=event)
+
+    assert (verdict["cause"], verdict["evidence"][-1]["text"]) == ("config.node_blacklist", event)

@@ -1,11 +1,11 @@
 """A job's statuses, and when it began and ended."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 
 from trainsleuth.model.job import Phase
 from trainsleuth.platforms.moments import moment
-from trainsleuth.platforms.pai.dlc_wire import JobItem
+from trainsleuth.platforms.pai.dlc_wire import JobItem, RestartItem
 
 PHASES: dict[str, Phase] = {
     "Creating": "queued",
@@ -31,6 +31,8 @@ PLACED = ("Dequeued", "EnvPreparing", "SanityChecking", "Running", "Restarting")
 RETAINED = ("Stopping", "FailedReserving", "SucceededReserving")
 OPEN_STATUSES = (*PLACED, *WAITING, *RETAINED)
 
+_CHINA = timezone(timedelta(hours=8))
+
 
 def earliest(times: Iterable[datetime | None]) -> datetime | None:
     return min(filter(None, times), default=None)
@@ -38,6 +40,12 @@ def earliest(times: Iterable[datetime | None]) -> datetime | None:
 
 def first_in(item: JobItem, *statuses: str) -> datetime | None:
     return earliest(moment(step.StartTime) for step in item.StatusHistory if step.Status in statuses)
+
+
+def restarted_at(item: JobItem, record: RestartItem) -> datetime | None:
+    """A time without a zone is in UTC+8, as those of events are, unless that puts it before the job began."""
+    local, began = moment(record.OccurTime, _CHINA), moment(item.GmtCreateTime)
+    return moment(record.OccurTime) if local and began and local < began else local
 
 
 def finished_at(item: JobItem) -> datetime | None:

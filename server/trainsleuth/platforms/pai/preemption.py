@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem
-from trainsleuth.platforms.pai.lifecycle import WAITING, earliest, finished_at
+from trainsleuth.platforms.pai.lifecycle import WAITING, earliest, finished_at, restarted_at
 
 _TAKEN = re.compile(r"(?i)preempt(?!ible|able)|evict|reclaim|spot.{0,20}(?:interrupt|releas)|抢占(?!式)|驱逐|回收")
 # The kubelet evicts a pod for using too much of its node, which no other job caused.
@@ -42,7 +42,7 @@ def preemption_of(item: JobItem, steps: list[Step], *, preemptible: bool) -> Pre
     times: list[datetime | None] = [
         *_in_history(steps, preemptible),
         *(
-            moment(record.OccurTime)
+            restarted_at(item, record)
             for record in item.RestartRecord
             if _says_taken(record.Reason, " ".join(f"{e.ErrorCode} {e.ErrorMsg}" for e in record.DetailErrorInfoList))
         ),

@@ -3,8 +3,8 @@
 import re
 
 from trainsleuth.model.job import Restart, Restarts
-from trainsleuth.platforms.moments import moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem, RestartError, RestartItem
+from trainsleuth.platforms.pai.lifecycle import restarted_at
 
 _DEFAULT_BUDGET = 3
 
@@ -13,7 +13,7 @@ def translate_restarts(item: JobItem) -> Restarts:
     used, _, allowed = item.RestartTimes.partition("/")
     count, count_source = _count(item, _whole(used))
     budget, budget_source = _budget(item, _whole(allowed))
-    records = sorted(map(_record, item.RestartRecord), key=lambda record: record.number or 0)
+    records = sorted((_record(each, item) for each in item.RestartRecord), key=lambda record: record.number or 0)
     return Restarts(count=count, budget=budget, count_source=count_source, budget_source=budget_source, records=records)
 
 
@@ -43,12 +43,12 @@ def _whole(text: str) -> int | None:
     return int(text) if re.fullmatch(r" ?[0-9]{1,9} ?", text) else None
 
 
-def _record(item: RestartItem) -> Restart:
+def _record(item: RestartItem, job: JobItem) -> Restart:
     error = max(item.DetailErrorInfoList, key=lambda error: error.TriggerRestart, default=RestartError())
     messages = dict.fromkeys([error.ErrorMsg, error.DetailErrorMsg, item.RestartFailReason])
     return Restart(
         number=item.JobRestartCount,
-        time=moment(item.OccurTime),
+        time=restarted_at(job, item),
         reason=item.Reason or error.ErrorCode,
         message="; ".join(filter(None, messages)),
         pod=error.Pod or None,

@@ -29,7 +29,22 @@ _SHORTEST_USER_ID = 12
 
 
 async def search_jobs(gate: Gate, target: ResolvedTarget, now: datetime, wanted: JobFilter, limit: int) -> JobList:
-    arguments, user = _arguments(target, now, wanted), wanted.user
+    arguments = _arguments(target, now, wanted)
+    found = await _search(gate, target, wanted, limit, arguments)
+    if arguments["Status"] in ("Failed", "Succeeded"):
+        # A job that is retained after its end has a status of its own, and the server takes one at a time.
+        kept = await _search(gate, target, wanted, limit, arguments | {"Status": f"{arguments['Status']}Reserving"})
+        jobs = {job.id: job for job in (*kept.jobs, *found.jobs)}.values()
+        found.jobs = sorted(jobs, key=lambda job: job.created_at or now, reverse=True)[: max(limit, 1)]
+        found.total = None if found.total is None or kept.total is None else found.total + kept.total
+        found.gaps, found.notes = found.gaps or kept.gaps, found.notes or kept.notes
+    return found
+
+
+async def _search(
+    gate: Gate, target: ResolvedTarget, wanted: JobFilter, limit: int, arguments: dict[str, str | None]
+) -> JobList:
+    user = wanted.user
     is_number = user is not None and user.isdecimal()
     by_user = {"UserIdForFilter" if is_number else "Username": user}
     found = await _Search(gate, target, wanted, max(limit, 1)).run(arguments | by_user)

@@ -140,6 +140,7 @@ class Dataset(LenientWire):
 class Task(TaskRow):
     imageUrl: str = ""
     image: str = ""
+    timezone: str = ""
     enhancements: Enhancements | None = None
     queueInfo: QueueInfo | None = None
     volumes: list[Volume] = []

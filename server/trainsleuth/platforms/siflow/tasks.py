@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from trainsleuth.model.job import Job, Phase, Pod, Resources, Role
 from trainsleuth.platforms.siflow.api import Api
@@ -116,6 +118,7 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
         scheduled_at=None if phase == "queued" and not is_requeued else left_queue,
         running_at=None if never_ran and not is_requeued else started_at,
         waiting_since=api.moment(task.updateTime) if is_requeued else None,
+        utc_offset_seconds=_utc_offset(task.timezone, api.now) if isinstance(task, Task) else None,
         pool_id=task.resourcePool or None,
         has_quota=True,
         preemptible=task.guarantee is False,
@@ -134,6 +137,14 @@ def translate_task(api: Api, task: TaskRow, pod_rows: list[PodRow] | None = None
     if pod_rows is not None and job.running_at and phase != "queued" and task.type in ("pytorchjob", "pod"):
         job.pods_gone = max(0, (size.pods or 0) - len(pods))
     return job
+
+
+def _utc_offset(zone: str, now: datetime) -> int | None:
+    try:
+        offset = now.astimezone(ZoneInfo(zone)).utcoffset()
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+    return round(offset.total_seconds()) if offset else 0
 
 
 def _status_text(api: Api, task: TaskRow, pod_rows: list[PodRow]) -> str:
