@@ -278,3 +278,10 @@ def test_a_stopped_job_is_not_diagnosed(rlark):
     job.stop()
     verdict = diagnose(job)
     assert (verdict["scenario"], verdict["first_run"], verdict["suggested_scenario"]) == ("stopped", None, None)
+
+
+def test_steps_after_a_wait_for_nodes_show_that_they_all_joined(rlark):
+    job = training(rlark)
+    job.head.log = [*logs.head(3, 2), *logs.waiting(3, 2), *(f"step {n}/500 loss=2.5" for n in range(1, 9))]
+    verdict = diagnose(job)
+    assert (verdict["cause"], first_run(verdict)["ray_membership"]) == ("none", "verified")

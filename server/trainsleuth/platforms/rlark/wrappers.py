@@ -20,12 +20,12 @@ _STAGES: tuple[tuple[Stage, re.Pattern[str]], ...] = (
 )
 # The last words of a wrapper.
 _ENDED = re.compile(
-    r"Stopping Ray (?:cluster|worker)\.\.\.$|^Ray worker process exited with code|^Error: Ray CLI is not"
+    r"Stopping Ray (?:cluster|worker)\.\.\.$|^Ray worker process exited with code|^(?:Error: )?Ray CLI is not"
 )
 _RANK = re.compile(r"^RLINF_NODE_RANK: (\d{1,7})$")
 _COUNTED = re.compile(r"^Current node count: (\d{1,7})")
 _REMAINING = re.compile(r"^Time remaining: (-?\d{1,7})s")
-_GAVE_UP = re.compile(r"^Warning: Ray cluster check failed, proceeding anyway")
+_GAVE_UP = re.compile(r"^(?:Warning: )?Ray cluster check failed, proceeding anyway")
 _AWAITED = re.compile(r"Waiting for (\d{1,7}) nodes to be ready")
 _MEMBERS = re.compile(r"RLinf is running on a cluster with (\d{1,7}) node")
 # RLinf prints its final configuration as JSON with an indent of two, which tells these keys from their namesakes.
@@ -34,6 +34,7 @@ _OUTPUT = re.compile(r'^(?: {6}"log_path"| {4}"output_dir"): "([^"]{1,1000})",?$
 _SECTION = re.compile(r'^ {2}"(\w{1,80})": ')
 # Its embodied runners print a table, and the others a progress bar.
 _STEP = re.compile(r"Global Step: +(?:\d{1,3}%\|[^|]*\| *)?(\d{1,12})/(\d{1,12})")
+_ANY_STEP = re.compile(r"(?i)\bstep[ :=]{1,9}\d")
 _CLOCK = re.compile(r"(?:│ Elapsed: |Global Step:.{0,1800}?\d \[)(?:(\d{1,5}):)?(\d\d):(\d\d)")
 _PACE = re.compile(r"(?:│ Step Time: |<[\d:]{1,12}, *)(\d{1,9}\.\d{1,9})s")
 _ERROR = re.compile(r"Traceback \(most recent|Exiting main process due to a failure|\bKilled\b|core dumped")
@@ -76,6 +77,9 @@ def _read_cluster(log: StartLog, pod: str, text: str) -> None:
     log.awaited = _sighting(pod, text, _AWAITED) or log.awaited
     if members := _sighting(pod, text, _MEMBERS):
         log.members, log.awaited = members, None
+    elif log.awaited and _ANY_STEP.search(text):
+        # The wait has no time limit, so training shows that it ended, even where RLinf's own line is not logged.
+        log.stage, log.members, log.awaited = "running", log.awaited, None
     if remaining := _REMAINING.search(text):
         log.waited_seconds = CHECK_SECONDS - int(remaining[1])
     if raised := _RAISED_AT.search(text):
