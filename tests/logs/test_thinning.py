@@ -11,9 +11,9 @@ CASES = sorted(path.name for path in RUNS.iterdir() if len(list(path.glob("input
 
 
 def conclude(logs, *, thinly):
-    digests = []
+    digests, has_failed = [], any("Traceback" in line for lines in logs.values() for line in lines)
     for name, lines in logs.items():
-        kept = without_older_steps(lines, 3, bundled_matcher()) if thinly else lines
+        kept = without_older_steps(lines, 3, bundled_matcher(), has_failed=has_failed) if thinly else lines
         digests += digest_log(Source(name, name), ["\n".join(kept)], bundled_matcher())
     for digest in digests if thinly else ():
         thin(digest)
@@ -37,3 +37,11 @@ def test_only_the_middle_of_a_run_of_routine_steps_is_dropped():
 
     run = [steps[0], *[""] * 15, *steps[-4:]]
     assert thinned == [*run, *others * 9, *run]
+
+
+def test_a_failed_job_keeps_fewer_only_of_the_steps_before_any_error():
+    steps = [f"[rank0]: step {step} loss=1.{step}" for step in range(20)]
+
+    thinned = without_older_steps([*steps, "an error", *steps], 1, bundled_matcher(), has_failed=True)
+
+    assert [line for line in thinned if line] == [steps[0], *steps[-2:], "an error", steps[0], *steps[-4:]]

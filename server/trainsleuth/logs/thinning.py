@@ -14,13 +14,17 @@ from trainsleuth.logs.findings import STEPS_TO_SURVIVE
 from trainsleuth.logs.lines import HEAD_CHARS, LineParser, zeroed
 from trainsleuth.logs.progress import parse_progress
 
+# Ranks can be a step apart.
+_LAST_STEPS = 2
 
-def without_older_steps(lines: Sequence[str], ranks: int, matcher: Matcher) -> list[str]:
+
+def without_older_steps(lines: Sequence[str], ranks: int, matcher: Matcher, *, has_failed: bool = False) -> list[str]:
     """Of each run of routine step lines, the first and the last few steps' worth. The rest are left blank."""
-    kept = ranks * (STEPS_TO_SURVIVE + 1)
     thinned: list[str] = []
     for is_step, group in groupby(lines, lambda line: _is_routine_step(zeroed(line[:HEAD_CHARS]), matcher)):
         run = list(group)
+        # The steps that open a failed job's tail outlive no error, and only show how far each rank got.
+        kept = ranks * (_LAST_STEPS if has_failed and not thinned else STEPS_TO_SURVIVE + 1)
         if is_step and len(run) > kept:
             run[1:-kept] = [""] * (len(run) - kept - 1)
         thinned += run

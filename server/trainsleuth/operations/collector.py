@@ -137,7 +137,7 @@ class Collector:
     def _digest_thinly(self, log: PodLog, pod: Pod) -> list[Digest]:
         matcher = self.dossier.matcher
         ranks = max([_USUAL_RANKS, *(int(role.per_pod.gpu or 0) for role in self.dossier.job.roles)])
-        log.lines = without_older_steps(log.lines, ranks, matcher)
+        log.lines = without_older_steps(log.lines, ranks, matcher, has_failed=self.dossier.job.has_failed)
         digests = digest_tail(log, pod, matcher)
         for digest in digests:
             thin(digest)
