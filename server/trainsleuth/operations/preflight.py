@@ -1,7 +1,6 @@
 """Checks a job before it is submitted. Nothing that the job names is imported, run or created."""
 
 import asyncio
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from trainsleuth import limits
 from trainsleuth.diagnosis.preflight.case import Case
+from trainsleuth.diagnosis.preflight.excerpt import excerpt
 from trainsleuth.diagnosis.preflight.images import named_images
 from trainsleuth.diagnosis.preflight.judging import draft_record, judge
 from trainsleuth.errors import TrainsleuthError
@@ -22,13 +22,7 @@ from trainsleuth.platforms.manifests import records
 from trainsleuth.platforms.manifests.fit import read_fit
 from trainsleuth.platforms.manifests.sources import SourceText, read_source
 from trainsleuth.platforms.manifests.submissions import read_submission
-from trainsleuth.reports.wording import Wording
-
-# What the final config and the findings share of a result, and what a drafted record may take of one.
-_SHARED_CHARS = 17_000
-_FINDING_CHARS = 600
-_RECORD_CHARS = 14_000
-_EXCERPT_LINES = 30
+from trainsleuth.reports.preflight import record_text, show_config, with_record
 
 
 @dataclass(frozen=True)
@@ -63,26 +57,16 @@ class Preflight:
     result: PreflightResult
     case: Case
 
-    def record(self, language: Language, *, with_config: bool = True) -> str:
-        if not self.case.job.is_wrapped:
-            raise TrainsleuthError("rlark_only", option="launch_record", job_kind=self.case.job.kind)
-        record = draft_record(self.case)
-        return records.record_text(record if with_config else record | {"final_config": None}, Wording(language).say)
-
     def write_record(self, path: Path, language: Language) -> None:
-        records.write_record(path, self.record(language))
+        records.write_record(path, record_text(self._draft(), language))
 
     def with_record(self, language: Language) -> PreflightResult:
-        """The draft in place of the warnings and the final config, for a caller that cannot be given a file."""
-        failures = [each for each in self.result.findings if each.status == "fail"]
-        room = max(0, min(_RECORD_CHARS, _SHARED_CHARS - len(failures) * _FINDING_CHARS))
-        text = self.record(language)
-        if len(text) > room:
-            text = self.record(language, with_config=False)
-        if len(text) > room:
-            raise TrainsleuthError("record_too_big", limit=room)
-        left_out: dict[str, Any] = {"final_config": None, "config_lines": (), "findings": failures}
-        return self.result.model_copy(update=left_out | {"launch_record": tuple(text.splitlines())})
+        return with_record(self.result, self._draft(), language)
+
+    def _draft(self) -> dict[str, Any]:
+        if not self.case.job.is_wrapped:
+            raise TrainsleuthError("rlark_only", option="launch_record", job_kind=self.case.job.kind)
+        return draft_record(self.case)
 
 
 async def check_job(request: Request, access: Access) -> Preflight:
@@ -149,7 +133,7 @@ async def _add_fit(case: Case, nodes: SourceText | None, request: Request, acces
         if case.fit.nodes is None and not case.fit.quotas:
             raise TrainsleuthError("no_nodes_saved", path=nodes.name)
     elif request.context and not access.is_offline:
-        from trainsleuth.platforms.confinement import refusal as refusal
+        from trainsleuth.platforms.confinement import refusal
         from trainsleuth.platforms.connect import connect
 
         target = Target(platform="kubernetes", context=request.context, namespace=namespace)
@@ -170,30 +154,6 @@ def _judged(case: Case, config: SourceText | None, request: Request, access: Acc
         )
         case.config = compose(config, overrides, env, access.folders, folder)
     result = judge(case)
-    if (whole := result.final_config) is None:
-        return result
-    findings = min(len(result.findings), 4) if request.show_config else len(result.findings)
-    if len(json.dumps(whole, ensure_ascii=False)) + findings * _FINDING_CHARS > _SHARED_CHARS:
-        result.final_config = None
-        result.notes.append(Phrase("preflight.config_too_long"))
-    result.config_is_excerpt = not (request.show_config and result.final_config)
-    lines = records.as_yaml(_excerpt(whole, result.overrides) if result.config_is_excerpt else whole, compact=True)
-    shown = [line[:200] for line in lines.splitlines()]
-    result.config_lines = tuple(shown[:_EXCERPT_LINES] if result.config_is_excerpt else shown)
+    if result.final_config is not None:
+        show_config(result, excerpt(result.final_config, result.overrides), in_full=request.show_config)
     return result
-
-
-def _excerpt(config: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
-    """The values that the checks read, and those that the script overrides."""
-    keys = [
-        *("cluster.num_nodes", "cluster.component_placement", "runner.logger.log_path", "runner.output_dir"),
-        *("actor.global_batch_size", "actor.micro_batch_size", "env.train.total_num_envs"),
-        *(override.lstrip("+~").partition("=")[0] for override in overrides),
-    ]
-    found: dict[str, Any] = {}
-    for key in keys:
-        value: Any = config
-        for step in key.split("."):
-            value = value.get(step) if isinstance(value, dict) else None
-        found |= {} if value is None else {key: value}
-    return found
