@@ -115,6 +115,13 @@ async def test_a_health_report_lists_the_attempts_of_a_job_that_restarted(pai, d
     assert verdict["node_history"]["node"] == job.pod("master-0")["NodeName"]
 
 
+async def test_a_restart_that_the_budget_refused_begins_no_attempt(pai, diagnose):
+    job = restarted(pai, [crash(0, ECC), crash(0, OOM)])
+    job.wire["RestartRecord"].append({"JobRestartCount": 2, "RestartFailReason": "exceeded the maximum"})
+
+    assert causes(await diagnose(job)) == [(1, "hardware.gpu_memory"), (2, "runtime.gpu_oom")]
+
+
 def run(name, started, ended):
     times = (NOW + timedelta(seconds=seconds) for seconds in (started, ended))
     return Pod(id=name, phase="failed", started_at=next(times), finished_at=next(times))

@@ -37,6 +37,9 @@ def earlier_rounds(job: Job) -> list[Round]:
     # The failure under diagnosis is on record too, once its pod has been restarted.
     known = {(pod.id, pod.finished_at) for pod in job.pods if pod.reason}
     records = [record for record in job.restarts.records if (record.pod, record.time) not in known]
+    if job.ended and job.restarts.count is not None:
+        # A restart that the budget refused is on record too, and was not followed by another attempt.
+        records = [record for record in records if (record.number or 0) <= job.restarts.count]
     if records and all(record.number for record in records):
         rounds = _by_number(records)
         # A pod with a run for each restart needs no times, and those of the records can be in any zone or form.

@@ -207,3 +207,10 @@ async def test_a_missing_guarantee_is_false_only_where_false_is_never_written(si
 
     assert {each.id: each.preemptible for each in found.items}[task_id(1)] is idle
     assert (Phrase("note.siflow_no_guarantees") in found.notes) is noted
+
+
+@pytest.mark.parametrize(("ended", "held"), [(ago(5), 0), (None, 16)])
+async def test_a_new_status_holds_gpus_only_while_it_has_no_end(siflow, ended, held):
+    siflow.add(make_task("Archived", ended=ended))
+
+    assert [(each.gpus_held, each.finished_at) for each in (await workloads()).items] == [(held, ended)]

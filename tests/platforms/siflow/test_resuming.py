@@ -136,3 +136,14 @@ async def test_a_retry_is_found_though_the_task_does_not_state_its_fault_toleran
     recovery = (await diagnose(first))["recovery"]
 
     assert (recovery["latest"]["job_id"], recovery["retries_left"]) == (task_id(2), None)
+
+
+async def test_a_pod_that_was_replaced_under_another_name_is_not_the_last_failure(siflow, diagnose):
+    task = siflow.add(make_task("Failed", pods=1))
+    past = {"createTime": stamp(ago(119)), "updateTime": stamp(ago(115)), "deleted": True, "exitCode": 137}
+    task.pods.append({**task.pods[0], **past, "name": "llm-sft-a1-master-0", "status": "OOMKilled"})
+
+    verdict = await diagnose(task)
+
+    assert [each["cause"] for each in verdict["attempts"]] == ["runtime.host_oom", "unknown"]
+    assert (verdict["cause"], verdict["coverage"]["pods"]) == ("unknown", 1)

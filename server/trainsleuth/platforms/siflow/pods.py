@@ -25,9 +25,16 @@ def translate_pods(api: Api, rows: list[PodRow], started_at: datetime | None, *,
     """In the order of their ranks. A pod that was replaced is among the `earlier` of its successor."""
     pods: dict[str, Pod] = {}
     gone: set[str] = set()
+    vacated: dict[tuple[str, int | None], tuple[datetime | None, str]] = {}
     for row in sorted(rows, key=lambda row: (not row.deleted, api.moment(row.createTime) or api.now)):
         pod = _translate(api, row, started_at)
-        if before := pods.get(row.name):
+        seat = pod.role, _index(pod)
+        # A successor can have a name of its own, and then only its role and number lead back.
+        left, name = vacated.get(seat, (None, ""))
+        follows = left and pod.created_at and left <= pod.created_at
+        if row.deleted and None not in seat:
+            vacated[seat] = api.moment(row.updateTime), row.name
+        if before := pods.pop(name if follows and name in gone else row.name, None):
             pod.earlier, before.earlier = [*before.earlier, before], []
         if row.name:
             pods[row.name] = pod

@@ -99,7 +99,8 @@ def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Worklo
     # A record has no time, so a preemption that only a record shows has none, and it can be the first.
     undated = len(attempts) == 1 and any(map(was_preempted, task.tolerance.records))
     is_placed = task.status == "Pending" and bool(runs[-1][0]) and not was_preempted(task.statusMsg)
-    holds = is_placed or task.status not in (*ENDED, *WAITING)
+    has_ended = _has_ended(api, task)
+    holds = is_placed or not (has_ended or task.status in WAITING)
     phase = "starting" if is_placed else PHASES.get(task.status, "unknown")
     is_interrupted = len(attempts) > 1 or (task.status in WAITING and bool(preemptions))
     return Workload(
@@ -120,7 +121,7 @@ def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Worklo
         gpus_held=size.gpus if holds else 0,
         created_at=api.moment(attempts[0].createTime),
         started_at=next((start for start, _ in runs if start), None),
-        finished_at=runs[-1][1] if task.status in ENDED else None,
+        finished_at=runs[-1][1] if has_ended else None,
         running_seconds=_seconds(runs, api.now) if is_interrupted else None,
         preemptible=task.resourcePool in idle_pools
         or (bool(preemptions) if task.guarantee is None else not task.guarantee),
@@ -129,8 +130,13 @@ def _workload(api: Api, attempts: list[TaskRow], idle_pools: set[str]) -> Worklo
     )
 
 
+def _has_ended(api: Api, row: TaskRow) -> bool:
+    """A status that is new to us is placed by whether it has an end."""
+    return row.status in ENDED if row.status in PHASES else api.moment(row.endTime) is not None
+
+
 def _stopped_at(api: Api, row: TaskRow) -> datetime | None:
-    if row.status in ENDED or (row.status in WAITING and was_preempted(row.statusMsg)):
+    if _has_ended(api, row) or (row.status in WAITING and was_preempted(row.statusMsg)):
         return api.moment(row.endTime) or api.moment(row.updateTime)
     return None
 
