@@ -17,7 +17,8 @@ def main() -> None:
     from trainsleuth.cli.main import trainsleuth
 
     gc.freeze()
-    gc.set_threshold(50_000)
+    # What survives one collection is nearly all kept until the answer is given.
+    gc.set_threshold(50_000, 50)
     gc.enable()
     trainsleuth(prog_name="trainsleuth")
 

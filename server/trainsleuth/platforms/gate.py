@@ -139,10 +139,9 @@ class Gate:
 
     def servable_limit(self, route: Route[Wire], parameter: str, /, **arguments: str | int | None) -> int:
         """The value to ask with for a limit `parameter`: its own, or in a replay a larger one that was recorded."""
-        request = route.request(arguments)
         if isinstance(self._source, Playback):
-            return self._source.covering_limit(request, parameter)
-        return int(request.query[parameter])
+            return self._source.covering_limit(route.request(arguments), parameter)
+        return int(arguments[parameter] or 0)
 
     async def learn(self, question: str, find_out: Callable[[], Awaitable[str]]) -> str:
         """Settles a question about the API once, so that every caller, and every replay, acts on the same answer."""
