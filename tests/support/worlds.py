@@ -10,6 +10,7 @@ from tests.support import demos, rlark, siflow
 from tests.support import kubernetes as bed
 from tests.support.faults import FaultProxy
 from tests.support.kubernetes import calls, situations, users
+from tests.support.kubernetes.api import wait_for
 from tests.support.pai import make_job
 from tests.support.pai.server import environment
 from tests.support.rlark import calls as rlark_calls
@@ -97,6 +98,8 @@ def kubernetes_world(request, stack, monkeypatch):
     jobs["held"] = bed.batch_job(kube, "held", suspend=True, labels={"user": "li"})
     bed.workload(jobs["held"]).lack_quota(8)
     jobs["held"].await_event("Suspended")
+    # The controller writes it after the event, and the wait is counted from it.
+    wait_for(lambda: jobs["held"].status().get("conditions"), "the Suspended condition")
     proxy = stack.enter_context(FaultProxy(kube.cluster.url, authority=kube.cluster.authority))
     user = kube.sign_in(users.role_holder(kube, calls.ROLE), server=proxy.url)
     ids = {story: job.id for story, job in jobs.items()}
