@@ -1,6 +1,7 @@
 """Reads the lines of one pod's log and builds its digest."""
 
 import re
+import weakref
 from collections import deque
 from dataclasses import replace
 from typing import Literal
@@ -43,8 +44,10 @@ class LogReader:
         self._matcher = matcher
         self._attempts = AttemptLog()
         self._tracebacks = TracebackReader(matcher, self._attempts.add_finding)
-        self._launcher = LauncherReader(self._add_exit)
-        self.stacks = StackReader(lambda: (self._attempts.current.stacks, self._steps))
+        # Without a cycle, each of thousands of readers is freed as soon as its log is digested.
+        reader: LogReader = weakref.proxy(self)
+        self._launcher = LauncherReader(lambda ended: reader._add_exit(ended))
+        self.stacks = StackReader(lambda: (reader._attempts.current.stacks, reader._steps))
         self._milestones = MilestoneReader()
         self._tail: deque[Quote] = deque(maxlen=_TAIL_LINES)
         self._line = self._steps = self._ordinary = self._skipped = 0

@@ -169,7 +169,9 @@ class Gate:
             errand.health.note_end(request, None)
             raise
         errand.health.note_end(request, reply)
-        return reply, errand.kept
+        # tenacity holds the errand in a cycle, which would keep the reply until the next garbage collection.
+        kept, errand.kept = errand.kept, None
+        return reply, kept
 
     async def _attempt(self, account: Account, errand: _Errand) -> Reply:
         errand.pause = None
