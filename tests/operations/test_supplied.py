@@ -104,3 +104,15 @@ def test_a_pod_that_asks_for_a_billion_gpus_is_given_no_ranks():
         return ranks_by_gpus(Job(platform="any", id="job", roles=[role], pods=[Pod(id="a", node_rank=0)]))
 
     assert (ranks(8), ranks(10**9)) == ({"a": range(8)}, {})
+
+
+def test_an_empty_file_does_not_replace_the_platform_s_log(pai, tmp_path):
+    job = pai.add(make_job("Failed"))
+    job.log("worker-0", [OOM], NOW - timedelta(hours=1))
+    write(tmp_path / "master-0.log", PEER)
+    (tmp_path / "worker-0.log").touch()
+
+    verdict = diagnose(job, tmp_path)
+
+    assert (verdict["cause"], verdict["culprit"]["rank"]) == ("runtime.gpu_oom", 9)
+    assert [gap["kind"] for gap in verdict["coverage"]["gaps"]] == ["empty_file"]

@@ -71,6 +71,8 @@ def read_supplied(
         raise TrainsleuthError("text_too_long", limit=limits.PASTED_LOG_CHARS)
     files, problems = find_logs(paths, allowed)
     digests, empty = read_logs(files, text, matcher, problems, on_progress)
+    # An empty file can be a failed export, which must not stand in for the pod's log.
+    empty = [digest for digest in empty if digest.is_dump]
     if not digests and not empty:
         raise problems[0] if problems else TrainsleuthError("no_logs_given")
     texts = chain(((file.source.name, _short_text(file)) for file in files), [("text", text)])
