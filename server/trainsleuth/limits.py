@@ -11,6 +11,8 @@ LISTED_JOBS = 50
 REPORT_CHARS = 8000
 VERDICT_CHARS = 8000
 RESULT_CHARS = 24_000
+# What is redacted of a value before it is cut: far more than is shown, so that a secret is whole when it is sought.
+REDACTED_CHARS = 2**16
 
 PASTED_LOG_CHARS = 2_000_000
 DRAFT_CHARS = 100_000

@@ -14,8 +14,3 @@ def world(request, monkeypatch):
         built = BUILDERS[request.param](request, stack, monkeypatch)
         monkeypatch.setattr("trainsleuth.platforms.connect.datetime", SimpleNamespace(now=lambda zone: built.now))
         yield built
-
-
-@pytest.fixture(autouse=True)
-def outside_any_pod(monkeypatch):
-    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)

@@ -8,9 +8,9 @@ from typing import Annotated, Literal, Self
 
 import re2
 import rtoml
-import webencodings
 from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
 
+from trainsleuth import bounded
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
@@ -84,10 +84,7 @@ def read_signatures(path: Path) -> list[Signature]:
     """Reads a user's own file. Raises `TrainsleuthError`, naming the entry, for anything wrong with it."""
     try:
         with path.open("rb") as file:
-            content = file.read(_FILE_BYTES + 1)
-        if len(content) > _FILE_BYTES:
-            raise TrainsleuthError("settings_too_big", path=str(path), limit_mib=_FILE_BYTES // 2**20)
-        signatures = _parse(webencodings.decode(content, "utf-8")[0])
+            signatures = _parse(bounded.read_text(file, str(path), _FILE_BYTES))
     except OSError as error:
         raise TrainsleuthError("signatures", path=str(path), problem=error.strerror) from error
     except rtoml.TomlParsingError as error:

@@ -40,7 +40,7 @@ _SIGNAL_WORDS = {
     "Terminated": 15,
 }
 
-_GLOBAL_RANKS = re.compile(r"global_ranks=\[(\d{1,7})")
+_GLOBAL_RANKS = re.compile(r"\bglobal_ranks=\[(\d{1,7})")
 _CLOSING = re.compile(r"Sending process (\d+) closing signal SIG(\w+)")
 _FAILED = re.compile(r"failed \(exitcode: (?P<code>-?\d{1,4})\) local_rank: (?P<local>\d{1,4}) \(pid: (?P<pid>\d+)\)")
 _TABLE_HOST = re.compile(r"\s*host\s+: (\S+)\s*$")
@@ -116,7 +116,7 @@ class LauncherReader:
             return "started"
         if "estarting worker group" in body or "will restart worker group" in body:
             return "restarted"
-        if ranks := _GLOBAL_RANKS.search(body):
+        if "global_ranks=" in body and (ranks := _GLOBAL_RANKS.search(body)):
             self.note_offset(int(ranks[1]))
             return "detail"
         return None

@@ -85,8 +85,7 @@ def _hit_lines(data: bytes, anchor_ends: list[int]) -> list[tuple[int, bytes]]:
     for hit in anchor_ends:
         if hit > end:
             start = _line_start(data, hit - 1, end)
-            found = _BREAK.search(data, hit)
-            end = found.end() if found else len(data)
+            end = _line_end(data, hit) + 1
             lines.append((start, _kind(data[start:end][-_EXCERPT_BYTES:].translate(ZEROS))))
     return lines
 

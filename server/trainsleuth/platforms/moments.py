@@ -1,10 +1,12 @@
 """Times as platforms write them."""
 
 import re
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Annotated
 
 from pydantic import AfterValidator
+
+CHINA = timezone(timedelta(hours=8))
 
 
 def stamp(time: datetime) -> str:

@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, ValidationError
 
+from trainsleuth import bounded
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
-from trainsleuth.platforms import bounded
 from trainsleuth.platforms.wire import Reply, Request, echo
 from trainsleuth.redaction import redact_data
 

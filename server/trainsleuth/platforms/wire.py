@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema
 
+from trainsleuth import limits
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Model
 from trainsleuth.redaction import redact, strip_controls
@@ -21,8 +22,6 @@ Fault = Literal["timeout", "connection", "redirect", "oversized", "not_json", "m
 
 # No slash, and no leading dot: servers resolve "." and ".." even when they are encoded.
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
-# Far past what is shown, so that an argument of megabytes is not redacted whole for the sake of one line.
-_ECHOED_CHARS = 2**16
 
 
 class Wire(BaseModel):
@@ -145,5 +144,5 @@ def unwrap(value: str | None) -> str:
 
 def echo(text: str, limit: int = 80) -> str:
     """Outside text, made fit for one line of an error. It is cut after redaction, so that no secret is halved."""
-    line = " ".join(redact(text[:_ECHOED_CHARS]).split())
+    line = " ".join(redact(text[: limits.REDACTED_CHARS]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

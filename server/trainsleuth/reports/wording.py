@@ -11,7 +11,7 @@ import rtoml
 from jinja2.bccache import Bucket
 from jinja2.runtime import Context
 
-from trainsleuth import __version__
+from trainsleuth import __version__, limits
 from trainsleuth.bundled import BUNDLED
 from trainsleuth.catalog.cause import Text, load_causes
 from trainsleuth.logs.quoting import cut
@@ -21,8 +21,6 @@ from trainsleuth.reports import forms
 from trainsleuth.reports.markdown import Markdown, code_span, fenced, inline, table_cell
 
 _VALUE_CHARS = 400
-# Far more than is shown, so that a secret is whole when it is looked for.
-_REDACTED_CHARS = 2**16
 
 
 class Wording:
@@ -61,7 +59,7 @@ class Wording:
         return inline(self.quote(str(value)))
 
     def quote(self, text: str, limit: int | None = _VALUE_CHARS) -> str:
-        one_line = redact(text if limit is None else text[:_REDACTED_CHARS]).replace("\n", " ")
+        one_line = redact(text if limit is None else text[: limits.REDACTED_CHARS]).replace("\n", " ")
         shown = one_line if limit is None else cut(" ".join(one_line.split()), limit)
         self.quoted.add(shown)
         return shown

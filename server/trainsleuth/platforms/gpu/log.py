@@ -158,7 +158,5 @@ class LogReader:
     def _card(self, number: int, text: str, meaning: Meaning) -> CardId:
         if (meaning.code or "").startswith("S"):
             return CardId()
-        line, announced = self._announced
-        return (
-            announced if number - line <= _CONTINUED_LINES and CardId.within(text) == CardId() else CardId.within(text)
-        )
+        (line, announced), named = self._announced, CardId.within(text)
+        return announced if number - line <= _CONTINUED_LINES and named == CardId() else named

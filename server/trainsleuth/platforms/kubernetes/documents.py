@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
+from trainsleuth import bounded
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms import bounded
 
 DOCUMENT_BYTES = 32 * 2**20
 _DEEPEST = 100

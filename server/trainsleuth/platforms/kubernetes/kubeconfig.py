@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from trainsleuth import bounded
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms import bounded
 from trainsleuth.platforms.kubernetes.documents import parse_documents, read_text
 from trainsleuth.platforms.wire import Wire, echo
 

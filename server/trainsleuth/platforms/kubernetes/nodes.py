@@ -12,7 +12,7 @@ from trainsleuth.platforms.kubernetes.resources import NODES, Cluster
 _SPOT = "resource.spot_reclaimed"
 _SPOT_TAINT = "aws-node-termination-handler/spot-itn"
 _SPOT_EVENTS = ("SpotInterruption", "SpotInterrupted", "InstanceToBeTerminated")
-_SPOT_LABELS = {
+SPOT_LABELS = {
     "cloud.google.com/gke-spot": "true",
     "cloud.google.com/gke-preemptible": "true",
     "eks.amazonaws.com/capacityType": "SPOT",
@@ -63,9 +63,7 @@ def _reclaims(node: NodeObject, job: Job) -> list[NodeSign]:
         for taint in node.spec.taints
         if taint.key == _SPOT_TAINT
     ]
-    label = next(
-        (f"{key}={value}" for key, value in _SPOT_LABELS.items() if node.metadata.labels.get(key) == value), ""
-    )
+    label = next((f"{key}={value}" for key, value in SPOT_LABELS.items() if node.metadata.labels.get(key) == value), "")
     for pod in job.pods:
         if label and pod.node == node.metadata.name and NODE_SHUTDOWN in (pod.reason or ""):
             signs.append(NodeSign(time=pod.finished_at, message=f"shut down, and labelled {label}", cause=_SPOT))

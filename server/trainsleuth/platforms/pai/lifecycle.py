@@ -1,10 +1,10 @@
 """A job's statuses, and when it began and ended."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 
 from trainsleuth.model.job import Phase
-from trainsleuth.platforms.moments import moment
+from trainsleuth.platforms.moments import CHINA, moment
 from trainsleuth.platforms.pai.dlc_wire import JobItem, RestartItem
 
 PHASES: dict[str, Phase] = {
@@ -31,8 +31,6 @@ PLACED = ("Dequeued", "EnvPreparing", "SanityChecking", "Running", "Restarting")
 RETAINED = ("Stopping", "FailedReserving", "SucceededReserving")
 OPEN_STATUSES = (*PLACED, *WAITING, *RETAINED)
 
-_CHINA = timezone(timedelta(hours=8))
-
 
 def earliest(times: Iterable[datetime | None]) -> datetime | None:
     return min(filter(None, times), default=None)
@@ -44,7 +42,7 @@ def first_in(item: JobItem, *statuses: str) -> datetime | None:
 
 def restarted_at(item: JobItem, record: RestartItem) -> datetime | None:
     """A time without a zone is in UTC+8, as those of events are, unless that puts it before the job began."""
-    local, began = moment(record.OccurTime, _CHINA), moment(item.GmtCreateTime)
+    local, began = moment(record.OccurTime, CHINA), moment(item.GmtCreateTime)
     return moment(record.OccurTime) if local and began and local < began else local
 
 

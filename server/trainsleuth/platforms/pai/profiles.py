@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from trainsleuth import bounded
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms import bounded
 from trainsleuth.platforms.wire import LenientWire, Wire, echo
 
 CONFIG_FILE = "~/.aliyun/config.json"

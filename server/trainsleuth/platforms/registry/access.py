@@ -11,8 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from trainsleuth import bounded
 from trainsleuth.errors import TrainsleuthError
-from trainsleuth.platforms import bounded
 from trainsleuth.platforms.registry.api import ACCEPTED, TOKEN
 from trainsleuth.platforms.wire import Route, Wire
 

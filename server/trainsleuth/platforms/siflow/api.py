@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypeVar
 
 from httpx import codes
@@ -20,7 +20,6 @@ from trainsleuth.platforms.wire import Reply, Request, Route, Wire, echo
 
 EnvelopeT = TypeVar("EnvelopeT", bound=Envelope)
 
-_CHINA = timezone(timedelta(hours=8))
 _CLOCK_ERROR = timedelta(minutes=10)
 
 _KINDS_BY_STATUS = {
@@ -93,7 +92,7 @@ class Api:
         times = (time for row in rows if isinstance(row, TaskRow) for time in (row.createTime, row.updateTime))
         newest = _written(max(times, default=""))
         if newest and not newest.tzinfo and newest.replace(tzinfo=UTC) > self.now + _CLOCK_ERROR:
-            self._assumed_zone = _CHINA
+            self._assumed_zone = moments.CHINA
 
     async def rows(self, route: Route[Rows[RowT]], /, **arguments: str | None) -> list[RowT]:
         if (rows := (await self.get(route, **arguments)).data) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trainsleuth.platforms.kubernetes import kinds
+from trainsleuth.platforms.kubernetes import kinds, nodes
 from trainsleuth.platforms.kubernetes.objects import USER_MARKS
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -24,13 +24,7 @@ OWNERS = {
 }
 # Those that join pods which have no owner.
 GROUPS = ("kueue.x-k8s.io/pod-group-name", "skypilot-cluster-name", "skypilot-cluster")
-SPOT_LABELS = {
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "karpenter.sh/capacity-type": "spot",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
+SPOT_LABELS = nodes.SPOT_LABELS | {"kubernetes.azure.com/scalesetpriority": "spot"}
 
 _KEPT = {KUEUE_QUEUE, PREEMPTABLE, ECI_SPOT, RAY_SERVES}.union(
     USER_MARKS, VOLCANO_QUEUES, PRIORITY_CLASSES, OWNERS, GROUPS, SPOT_LABELS
