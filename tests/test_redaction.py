@@ -1,3 +1,5 @@
+import re
+import string
 import subprocess
 import sys
 
@@ -212,3 +214,29 @@ def test_importing_it_loads_no_library():
 
 def test_a_token_beside_a_key_id_goes_whole():
     assert redact(f"{SHAPED[0]} {SHAPED[-1]}") == "<redacted> <redacted>"
+
+
+CUT_OFF_SEQUENCES = ["\x1b", "\x1b[", "\x1b[1;3", "\x9b", "\x1b("]
+
+
+@pytest.mark.parametrize("cut_off", CUT_OFF_SEQUENCES)
+@pytest.mark.parametrize("secret", SHAPED)
+def test_an_escape_sequence_that_was_cut_off_does_not_take_a_secret_s_first_letter(secret, cut_off):
+    assert redact(f"using {cut_off}{secret} now") == "using <redacted> now"
+
+
+@pytest.mark.parametrize("cut_off", CUT_OFF_SEQUENCES)
+@pytest.mark.parametrize("place", [*PLACES, "curl -s -u li:{} example.com", "sent Bearer {}"])
+def test_an_escape_sequence_that_was_cut_off_hides_no_name_of_a_secret(place, cut_off):
+    text = place.format(RANDOM)
+    for word in re.finditer(r"(?<![\w-])-*[A-Za-z]", text[: text.index(RANDOM)]):
+        assert RANDOM[1:] not in redact(text[: word.start()] + cut_off + text[word.start() :])
+
+
+def test_a_whole_escape_sequence_goes_before_any_word():
+    assert strip_controls("\x1b[0mtoken \x1b[?25hf \x1b[Akey \x1b[2Kpassword\x1b(B") == "token f key password"
+
+
+@pytest.mark.parametrize("secret", SHAPED)
+def test_a_whole_escape_sequence_leaves_no_letter_on_a_secret(secret):
+    assert {redact(f"\x1b[{last}{secret}") for last in string.ascii_letters} == {"<redacted>"}

@@ -12,14 +12,6 @@ from ahocorasick_rs import AhoCorasick
 
 REDACTED = "<redacted>"
 
-_CONTROLS = (
-    r"(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,4}[@-~]"
-    r"|(?:\x1b[\]PX^_]|[\x90\x9d])[^\x07\x1b\x90\x9c\x9d\n]*+(?:\x07|\x9c|\x1b\\)"
-    r"|\x1b(?:[()][0-~]|[78=>DEMc])"
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff"
-    r"\ud800-\udfff\U000e0000-\U000e007f]"
-)
-
 # Secrets known by their shape or by the syntax around them. A pattern runs only on text that holds one of its
 # lower-case literals, and its first group is what stays.
 _SHAPES: tuple[tuple[tuple[str, ...], str], ...] = (
@@ -104,6 +96,21 @@ _PROSE = (
 # How much of a name and of a value decides whether it is a secret. The bound keeps the scan linear.
 _GLANCE = 80
 _BRANCHES = (dict, list, tuple)
+
+# An escape sequence that was cut off would end in the next letter, and so disguise a secret, its name or its flag.
+_TELLING_WORDS = (
+    *(literal for literals, _ in _SHAPES for literal in literals if literal[0].isalpha()),
+    *("pass", "secret", "token", "cookie", "auth", "credential", "api", "access", "private", "account"),
+    *("basic ", "docker ", "podman ", "registry ", "value", "x-"),
+)
+_BEFORE_SECRET = rf"(?=[ -/]{{0,5}}(?i:-[a-z]|{'|'.join(map(re.escape, _TELLING_WORDS))}))"
+_CONTROLS = (
+    rf"(?:\x1b\[|\x9b)[0-?]{{0,64}}(?:m|{_BEFORE_SECRET}|[ -/]{{0,4}}[@-~])"
+    r"|(?:\x1b[\]PX^_]|[\x90\x9d])[^\x07\x1b\x90\x9c\x9d\n]*+(?:\x07|\x9c|\x1b\\)"
+    rf"|\x1b(?:[()]?{_BEFORE_SECRET}|[()][0-~]|[78=>DEMc])"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff"
+    r"\ud800-\udfff\U000e0000-\U000e007f]"
+)
 
 
 def strip_controls(text: str) -> str:
