@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.support.preflight import Files, job_with, node, pod, save, task
@@ -39,6 +40,17 @@ def large(folder):
     return files.change(ranks | {"config/env/train/total_num_envs": 16384}).arguments()
 
 
+def many_tasks(folder, are_alike=True):
+    files = with_a_full_config(Files(folder))
+    others = [task(f"rollout{index}", role="Rollout", selector={"pool": "rollout"}) for index in range(199)]
+    files.job = job_with(task("actor", head=True), *others)
+    files.nodes = [node("head", "actor"), *(node(f"n{index}", "rollout") for index in range(1999))]
+    for index in () if are_alike else range(1, 200):
+        files.change({f"job/spec/tasks/{index}/main/resources/requests/memory": f"{index}Gi"})
+    ranks = {"config/cluster/num_nodes": 200, "groups/1/node_ranks": "1-199", "places/rollout,env/placement": "all"}
+    return files.change(ranks | {"config/env/train/total_num_envs": 199 * 32}).arguments()
+
+
 def manifest(folder):
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "llm"}, "spec": {"template": {"spec": pod()}}}
     return [save(folder / "job.yaml", job)]
@@ -55,6 +67,8 @@ def timed(arguments):
 CASES = {
     "RLark Job of 3 pods, with its config and 50 nodes": typical,
     "RLark Job of 513 pods, with its config and 2,000 nodes": large,
+    "RLark Job of 200 tasks that ask for the same, and 2,000 nodes": many_tasks,
+    "RLark Job of 200 tasks that all differ, and 2,000 nodes": partial(many_tasks, are_alike=False),
     "Kubernetes Job alone": manifest,
 }
 

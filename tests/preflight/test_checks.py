@@ -433,6 +433,15 @@ def test_robots_are_resources_of_their_group(files, rule, change):
     ]
 
 
+@pytest.mark.parametrize(("gpus", "rules"), [(2, []), (16, ["too_little_free"]), (8, ["tasks_compete"])])
+def test_tasks_with_one_selector_are_each_judged_by_their_own_request(files, gpus, rules):
+    sizes = {"a": 6, "b": 6, "c": gpus}
+    files.job["spec"]["tasks"][1:] = [task(name, gpus=n, selector={"pool": "rollout"}) for name, n in sizes.items()]
+    answer = files.change({"config": None}).check()
+
+    assert answer.rules("fail") == [("gpu-request", rule) for rule in rules]
+
+
 def test_every_check_that_can_fail_has_a_case_that_breaks_only_it():
     """That of the registry is in test_sources.py."""
     failing = {check for check, _, fails, *_ in reference_rows()[: len(RLARK_CHECKS)] if fails}

@@ -1,15 +1,16 @@
 """Everything that the checks look at."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from trainsleuth.diagnosis.preflight.candidates import Candidates
 from trainsleuth.diagnosis.preflight.launch import Launch, read_launch
 from trainsleuth.diagnosis.preflight.layout import Layout
 from trainsleuth.diagnosis.preflight.shell import is_secret
 from trainsleuth.model.image import ImageFacts
-from trainsleuth.model.inventory import Inventory, InventoryNode
+from trainsleuth.model.inventory import Inventory
 from trainsleuth.model.located import Located
 from trainsleuth.model.preflight import Config, Finding, Input
 from trainsleuth.model.submission import ClusterFit, Submission, Task
@@ -29,6 +30,7 @@ class Case:
     fit: ClusterFit = field(default_factory=ClusterFit)
     config: Config | None = None
     record: Located | None = None
+    _candidates: dict[Hashable, Candidates] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def launches(self) -> list[tuple[Task, Launch]]:
@@ -68,25 +70,14 @@ class Case:
         return (self.images or {}).get(task.image.text)
 
     def homes(self, task: Task) -> list[str]:
-        """The clusters that the task can be sent to."""
-        return self._matches[task][0] if self.inventory else []
+        return self.candidates(task).homes
 
-    def matching(self, task: Task) -> list[InventoryNode]:
-        """The nodes that its selector matches, in any cluster."""
-        return self._matches[task][1] if self.inventory else []
-
-    def nodes_of(self, task: Task) -> list[InventoryNode]:
-        """Those that its selector matches in a cluster that it can be sent to, usable or not."""
-        homes = self.homes(task)
-        return [node for node in self.matching(task) if node.namespace in homes]
-
-    @cached_property
-    def _matches(self) -> dict[Task, tuple[list[str], list[InventoryNode]]]:
-        inventory = self.inventory or Inventory(nodes=[])
-        return {
-            task: (inventory.homes(task.selector), inventory.matching(task.selector) if task.selector else [])
-            for task in self.job.tasks
-        }
+    def candidates(self, task: Task) -> Candidates:
+        """Tasks that ask for the same share one, so that a large inventory is searched once."""
+        key = (frozenset(task.selector.items()), tuple(task.requests.items()))
+        if key not in self._candidates:
+            self._candidates[key] = Candidates(self.inventory or Inventory(nodes=[]), task.selector, task.requests)
+        return self._candidates[key]
 
     def _image_directory(self, task: Task) -> str | None:
         facts = self.image_of(task)

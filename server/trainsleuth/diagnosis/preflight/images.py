@@ -53,7 +53,7 @@ def image_pullable(case: Case) -> Outcomes:
         elif not facts or facts.outcome != "found":
             yield "registry"
         elif facts.architectures:
-            needed = {node.architecture for node in case.nodes_of(task) if node.architecture}
+            needed = {node.architecture for node in case.candidates(task).reachable if node.architecture}
             needed = needed or set(filter(None, [task.selector.get("kubernetes.io/arch")]))
             if foreign := sorted(needed.difference(facts.architectures)):
                 report = fail if len(foreign) == len(needed) else warn

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from trainsleuth.diagnosis.preflight.candidates import free, has, most_in_a_cluster, obstacle
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
-from trainsleuth.model.inventory import InventoryNode
 from trainsleuth.model.preflight import Finding, fail, warn
 from trainsleuth.model.submission import Task, is_accelerator
 
@@ -42,7 +42,7 @@ def _unmatched(case: Case) -> Outcomes:
 def selector_cluster(case: Case) -> Outcomes:
     yield from _unmatched(case)
     for task in filter(case.homes, case.job.tasks):
-        clusters = Counter(node.namespace for node in case.matching(task))
+        clusters = Counter(node.namespace for node in case.candidates(task).matching)
         if len(clusters) > 1:
             shown = [f"{name} ({count})" for name, count in sorted(clusters.items())[:_SHOWN]]
             yield warn("selector_ambiguous", "any_cluster", task.at["nodeSelector"], task.name, clusters=shown)
@@ -52,7 +52,7 @@ def head_node(case: Case) -> Outcomes:
     head = case.job.head
     if head and case.inventory and not case.homes(head):
         yield "matching_nodes"
-    elif head and len(nodes := case.matching(head)) > 1:
+    elif head and len(nodes := case.candidates(head).matching) > 1:
         names = [node.name for node in nodes[:_SHOWN]]
         yield warn("head_nodes", "head_moves", head.at["nodeSelector"], head.name, count=len(nodes), names=names)
 
@@ -66,7 +66,7 @@ def devices(case: Case) -> Outcomes:
     yield from _unmatched(case)
     yield from _shortages(case, lambda name: "/" in name and not is_accelerator(name))
     for task in (each for each in case.job.tasks if each.gpus):
-        nodes = hosts(case, task)
+        nodes = case.candidates(task).hosts
         if len(models := sorted({node.gpu_model for node in nodes if node.gpu_model})) > 1:
             yield warn("gpu_models", "slowest_gpu", task.at["nodeSelector"], task.name, models=models[:_SHOWN])
         sizes = [sum(n for name, n in node.allocatable.items() if is_accelerator(name)) for node in nodes]
@@ -86,52 +86,27 @@ def _takes_all(case: Case, task: Task) -> str | None:
 def node_fit(case: Case) -> Outcomes:
     yield from _unmatched(case)
     for task in case.job.tasks:
-        at, nodes = task.at["kubernetes.workload.replicas"], case.nodes_of(task)
+        at, candidates = task.at["kubernetes.workload.replicas"], case.candidates(task)
+        nodes = candidates.reachable
         named = set(task.selector.get(_HOSTNAME, "").replace(" ", "").split(",")) - {""}
         has_alternatives = any("," in value for key, value in task.selector.items() if key != _HOSTNAME)
         if named and not (has_alternatives and len(named) > 1) and len(named) < task.replicas:
             yield fail("too_few_hosts", "pending", at, task.name, replicas=task.replicas, count=len(named))
-        elif nodes and (count := _most_in_a_cluster(_usable(nodes))) < task.replicas:
-            down = [f"{node.name} ({_state(node)})" for node in nodes if _state(node)][:_SHOWN]
+        elif nodes and (count := most_in_a_cluster(candidates.usable)) < task.replicas:
+            down = [f"{node.name} ({obstacle(node)})" for node in nodes if obstacle(node)][:_SHOWN]
             yield fail("too_few_nodes", "pending", at, task.name, replicas=task.replicas, count=count, down=down)
-        elif nodes and _most_in_a_cluster(hosts(case, task)) < task.replicas and not any(_lacking(case, task)):
+        elif nodes and most_in_a_cluster(candidates.hosts) < task.replicas and not any(_lacking(case, task)):
             yield fail("no_node_has_all", "pending", task.container["resources"], task.name, replicas=task.replicas)
     yield from _shortages(case, lambda name: "/" not in name)
 
 
-def hosts(case: Case, task: Task) -> list[InventoryNode]:
-    """The nodes that can take one of its pods now."""
-    return [node for node in _usable(case.nodes_of(task)) if all(_has(node, *each) for each in task.requests.items())]
-
-
-def _state(node: InventoryNode) -> str:
-    if not node.usable:
-        return "Offline" if node.phase == "Offline" else "unschedulable"
-    return "DiskPressure" if node.disk_pressure else "" if node.agent_type in ("", "Kubernetes") else node.agent_type
-
-
-def _usable(nodes: list[InventoryNode]) -> list[InventoryNode]:
-    return [node for node in nodes if not _state(node)]
-
-
-def _has(node: InventoryNode, resource: str, amount: float) -> bool:
-    # Every node has processors and memory, so a file that omits them does not say that there are none.
-    return ("/" not in resource and resource not in node.allocatable) or _free(node, resource) + 1e-9 >= amount
-
-
-def _free(node: InventoryNode, resource: str) -> float:
-    return max(0, node.allocatable.get(resource, 0) - node.used.get(resource, 0))
-
-
-def _most_in_a_cluster(nodes: list[InventoryNode]) -> int:
-    return max(Counter(node.namespace for node in nodes).values(), default=0)
-
-
 def _lacking(case: Case, task: Task) -> Iterator[tuple[str, int]]:
     """Each resource that too few nodes have enough of, and how many do."""
-    nodes = _usable(case.nodes_of(task))
-    for resource, amount in task.requests.items() if _most_in_a_cluster(nodes) >= task.replicas else ():
-        if (count := _most_in_a_cluster([node for node in nodes if _has(node, resource, amount)])) < task.replicas:
+    candidates = case.candidates(task)
+    for resource, nodes in (
+        candidates.with_enough.items() if most_in_a_cluster(candidates.usable) >= task.replicas else ()
+    ):
+        if (count := most_in_a_cluster(nodes)) < task.replicas:
             yield resource, count
 
 
@@ -141,10 +116,10 @@ def _shortages(case: Case, is_concerned: Callable[[str], bool]) -> Iterator[Find
         for name, count in (each for each in _lacking(case, task) if is_concerned(each[0])):
             short.add(name)
             need = task.requests[name]
-            others = [node for node in _usable(case.nodes_of(task)) if not _has(node, name, need)]
-            others.sort(key=lambda node: -_free(node, name))
+            others = [node for node in case.candidates(task).usable if not has(node, name, need)]
+            others.sort(key=lambda node: -free(node, name))
             figures = [
-                f"{node.name} {in_units(name, _free(node, name))}/{in_units(name, node.allocatable.get(name, 0))}"
+                f"{node.name} {in_units(name, free(node, name))}/{in_units(name, node.allocatable.get(name, 0))}"
                 for node in others[:_SHOWN]
             ]
             values = {"name": name, "need": in_units(name, need), "replicas": task.replicas, "count": count}
@@ -157,13 +132,15 @@ def _shortages(case: Case, is_concerned: Callable[[str], bool]) -> Iterator[Find
 def _contention(case: Case, resource: str) -> Iterator[Finding]:
     """Tasks that each fit alone, and that have only the same nodes to go to."""
     askers = [task for task in case.job.tasks if task.requests.get(resource) and task.replicas]
-    places = [{(node.namespace, node.name): node for node in hosts(case, task)} for task in askers]
-    for nodes in {frozenset(each): each for each in places}.values():
-        rivals = [task for task, own in zip(askers, places, strict=True) if own and own.keys() <= nodes.keys()]
+    distinct = dict.fromkeys(map(case.candidates, askers))
+    places = {each: {(node.namespace, node.name): node for node in each.hosts} for each in distinct}
+    for nodes in {frozenset(each): each for each in places.values()}.values():
+        confined = {each for each, own in places.items() if own and own.keys() <= nodes.keys()}
+        rivals = [task for task in askers if case.candidates(task) in confined]
         need = sum(task.requests[resource] * task.replicas for task in rivals)
-        free = sum(_free(node, resource) for node in nodes.values())
-        if len(rivals) > 1 and need > free + 1e-9 and all(resource in node.allocatable for node in nodes.values()):
-            values = {"need": in_units(resource, need), "free": in_units(resource, free), "name": resource}
+        room = sum(free(node, resource) for node in nodes.values())
+        if len(rivals) > 1 and need > room + 1e-9 and all(resource in node.allocatable for node in nodes.values()):
+            values = {"need": in_units(resource, need), "free": in_units(resource, room), "name": resource}
             names, tasks = [name for _, name in nodes][:_SHOWN], [task.name for task in rivals]
             yield fail("tasks_compete", "pending", rivals[-1].request_of(resource), tasks=tasks, nodes=names, **values)
             return

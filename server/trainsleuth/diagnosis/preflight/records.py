@@ -152,7 +152,7 @@ def _free_by_node(case: Case, task: Task) -> dict[str, dict[str, str]] | None:
         f"{node.namespace}/{node.name}".lstrip("/"): {
             name: nodes.in_units(name, node.free.get(name, 0)) for name in task.requests
         }
-        for node in case.matching(task)[:_RECORDED_NODES]
+        for node in case.candidates(task).matching[:_RECORDED_NODES]
     }
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from trainsleuth.diagnosis.preflight.case import Case, Outcomes
 from trainsleuth.diagnosis.preflight.layout import Layout
-from trainsleuth.diagnosis.preflight.nodes import hosts
 from trainsleuth.diagnosis.preflight.ranks import spans
 from trainsleuth.model.located import Located
 from trainsleuth.model.preflight import Finding, fail, warn
@@ -198,7 +197,8 @@ def _robot_sign(case: Case, task: Task) -> tuple[Located, str] | None:
     for key, at in selector.entries.items():
         if key.startswith("rlark.io/node-category") and "robot" in f"{key},{at.text}":
             return at, f"{key}={at.text}"
-    for node in hosts(case, task) or case.nodes_of(task):
+    candidates = case.candidates(task)
+    for node in candidates.hosts or candidates.reachable:
         if "robot" in node.categories:
             return selector, f"{node.name} (rlark.io/node-category=robot)"
     return None
