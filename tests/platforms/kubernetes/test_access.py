@@ -281,6 +281,14 @@ def test_a_recording_holds_no_secret_and_replays_without_the_cluster(kube, tmp_p
     assert refusal("diagnose", "other/llm", "--replay", tmp_path / "job.json")[0] == "job_not_recorded"
 
 
+def traffic(recorder):
+    """Without the replies about a node's events: the node controller adds one in its own time."""
+    return sorted(
+        repr(each.request if "involvedObject.kind=Node" in each.request.query.get("fieldSelector", "") else each)
+        for each in recorder.exchanges
+    )
+
+
 def test_a_crowded_namespace_costs_nothing_more(kube):
     bed.nodes(kube, 2)
     job = bed.pytorch_job(kube)
@@ -290,7 +298,7 @@ def test_a_crowded_namespace_costs_nothing_more(kube):
     diagnose(job, recorder=alone)
     bed.crowd(kube, 600, events=True)
     diagnose(job, recorder=crowded)
-    assert sorted(map(repr, crowded.exchanges)) == sorted(map(repr, alone.exchanges))
+    assert traffic(crowded) == traffic(alone)
 
 
 def test_a_listing_is_read_a_page_at_a_time(kube, monkeypatch):
