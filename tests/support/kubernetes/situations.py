@@ -120,7 +120,9 @@ def backoff_limit(kube, log="RuntimeError: the training script failed", code=1):
 def deadline_exceeded(kube):
     """A Job that ran past `activeDeadlineSeconds`. The controller has deleted its pods."""
     nodes(kube, 2)
-    job = batch_job(kube)
+    # When its status write conflicts, the controller starts over and counts the pods that it has just deleted as
+    # failed. With no retries to spare, it would then give BackoffLimitExceeded as the reason.
+    job = batch_job(kube, spec={"backoffLimit": 6})
     job.run()
     job.patch(spec={"activeDeadlineSeconds": 1})
     return _failed(job, "DeadlineExceeded")
@@ -134,7 +136,7 @@ def _refused(job, words):
 
 def _failed(job, reason):
     """Ends the pods that the controller deletes, as their kubelet would; only then does it call the Job failed."""
-    job.await_condition("FailureTarget")
+    assert job.await_condition("FailureTarget")["reason"] == reason
     for each in job.pods(0):
         if each.status()["phase"] == "Running":
             wait_for(lambda each=each: "deletionTimestamp" in each.read()["metadata"], f"{each.name} to be deleted")
