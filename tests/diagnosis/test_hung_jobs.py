@@ -37,6 +37,14 @@ async def test_a_hang_fetches_gpu_figures_unasked_and_keeps_the_whole_notice(pai
     assert verdict["report"].endswith("do not support fetching runtime utilization data directly.")
 
 
+@pytest.mark.parametrize(("minutes", "throughput", "hang"), [(7, "good", "warning"), (40, "not_rated", "bad")])
+async def test_a_speed_from_before_a_hang_is_not_rated_good(pai, diagnose, minutes, throughput, hang):
+    verdict = await diagnose(silent(pai, minutes))
+
+    assert [each["rating"] for each in verdict["health"]["dimensions"][:2]] == [throughput, hang]
+    assert ("No current speed; the last steps logged ran at" in verdict["report"]) == (hang == "bad")
+
+
 async def test_a_short_silence_tells_of_the_pod_without_blaming_it(pai, diagnose):
     verdict = await diagnose(silent(pai, 7, gpus=(100, 100, 0, 100)))
 

@@ -29,7 +29,7 @@ def _rated(name: DimensionName, rating: Rating, finding: str, **values: object) 
     return Dimension(name=name, rating=rating, finding=Phrase(f"{name}.{finding}", **values))
 
 
-def rate_throughput(dossier: Dossier) -> Dimension:
+def rate_throughput(dossier: Dossier, hang: Dimension) -> Dimension:
     logs = dossier.log_analysis
     if logs.conclusion.cause in ("runtime.straggler", "runtime.numerics"):
         return _rated("throughput", "bad", "fault", cause=logs.conclusion.cause, trend=logs.trend)
@@ -37,6 +37,8 @@ def rate_throughput(dossier: Dossier) -> Dimension:
         return _rated("throughput", "not_rated", "no_steps" if dossier.digests else "no_logs")
     slowed = not logs.trend.is_jitter and (logs.trend.drop or 0) >= _NOTABLE_DROP
     rating: Rating = "bad" if logs.trend.is_marked else "warning" if slowed else "good"
+    if rating == "good" and hang.rating == "bad":
+        return _rated("throughput", "not_rated", "before_hang", trend=logs.trend)
     return _rated("throughput", rating, "trend", trend=logs.trend, slowed=slowed)
 
 

@@ -36,10 +36,11 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
     job, logs = dossier.job, dossier.log_analysis
     silence, wants = measure_silence(dossier) if job.phase == "running" else (None, [])
     causes = dimensions.restart_causes(dossier)
+    hang = dimensions.rate_hang(dossier, silence)
     findings = HealthFindings(
         dimensions=[
-            dimensions.rate_throughput(dossier),
-            dimensions.rate_hang(dossier, silence),
+            dimensions.rate_throughput(dossier, hang),
+            hang,
             dimensions.rate_hardware(dossier),
             dimensions.rate_restarts(job.restarts, causes),
         ],
@@ -54,7 +55,6 @@ def diagnose_health(dossier: Dossier, *, utilisation: bool) -> Assessment:
     has_failed = job.has_failed or bool(dossier.dead_pods)
     conclusion = failure_conclusion(dossier) if has_failed else _conclude(dossier, findings, silence)
     conclusion.notes += _notes_on_pods(dossier)
-    hang = findings.dimensions[1]
     is_quiet = not has_failed and hang.rating in ("warning", "bad")
     if is_quiet:
         _add_gpu_use(dossier, conclusion)
