@@ -13,6 +13,7 @@ from trainsleuth.diagnosis.conclusion import Conclusion
 from trainsleuth.diagnosis.logs.analysis import LogAnalysis, analyse_logs
 from trainsleuth.logs.digest import Digest
 from trainsleuth.model.gap import Gap
+from trainsleuth.model.gpu_evidence import Capture
 from trainsleuth.model.job import Job, Phase, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.telemetry import Event, Events, NodeHealth, PodUtilisation, SanityCheck
@@ -29,6 +30,7 @@ WantKind = Literal[
     "utilisation",
     "recent_output",
     "node",
+    "gpu_readings",
 ]
 
 # The name of a log in which the pods' lines are not told apart.
@@ -75,6 +77,7 @@ class Dossier:
     # Whether a pod printed anything in the last so many minutes.
     recent_output: dict[tuple[str, int], bool] = field(default_factory=dict)
     nodes: dict[str, NodeHealth] = field(default_factory=dict)
+    gpu_readings: dict[str, list[Capture]] = field(default_factory=dict)
     # The log of the run before each pod's current one.
     earlier_logs: dict[str, list[Digest]] = field(default_factory=dict)
     # The logs of runs before that one, by pod and index among its earlier runs.
@@ -240,6 +243,7 @@ class Dossier:
             "utilisation": self.utilisation,
             "earlier_logs": self.earlier_logs or self.run_logs or None,
             "node": any(node.seen for node in self.nodes.values()) or (facts.statements and facts.nodes) or None,
+            "gpu_readings": self.gpu_readings or None,
         }
         # One line for each kind of source and failure, however many pods it hit.
         by_want = sorted(self.gaps.items(), key=lambda pair: (pair[0].kind, pair[0].pod or "", pair[0].node or ""))

@@ -11,7 +11,7 @@ from trainsleuth.model.recovery import Recovery
 # A failing job has not ended, but its pods have failed or keep failing.
 Phase = Literal["queued", "starting", "running", "failing", "succeeded", "failed", "stopped", "unknown"]
 PodPhase = Literal["pending", "running", "succeeded", "failed", "unknown"]
-Supply = Literal["sanity_checks", "utilisation", "diagnosis_api", "nodes", "earlier_logs", "job_log"]
+Supply = Literal["sanity_checks", "utilisation", "diagnosis_api", "nodes", "gpu_readings", "earlier_logs", "job_log"]
 ChosenBy = Literal["name", "newest"]
 ResourceName = Literal["gpu", "cpu", "memory_gib"]
 RESOURCE_NAMES: tuple[ResourceName, ...] = ("gpu", "cpu", "memory_gib")

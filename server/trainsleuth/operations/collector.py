@@ -102,6 +102,8 @@ class Collector:
                 dossier.run_logs[pod, want.amount] = await self._digest_log(run, limits.LOG_LINES)
             case "node":
                 dossier.nodes[want.node or ""] = await platform.node_health(job, want.node or "")
+            case "gpu_readings":
+                dossier.gpu_readings[want.node or ""] = await platform.gpu_readings(job, want.node or "")
             case "recent_output":
                 dossier.recent_output[pod, want.amount] = await self._logged_within(pod, want.amount)
             case "sanity_checks":

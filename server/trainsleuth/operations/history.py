@@ -98,6 +98,8 @@ class _Examiner:
 
         def within_budget(wants: list[Want]) -> list[Want]:
             nonlocal reads
+            # Readings refine a ticket, and do not change which node is blamed.
+            wants = [want for want in wants if want.kind != "gpu_readings"]
             # Half of what is left, so that a later round can still read deeper.
             chosen = sorted(wants, key=lambda want: want.pod is not None and want.pod not in here)[: reads // 2]
             reads -= len(chosen)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.gpu_evidence import Capture
 from trainsleuth.model.job import Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
@@ -81,6 +82,10 @@ class Platform(ABC):
     async def node_health(self, job: Job, node: str) -> NodeHealth:
         """Asked only if the job `supplies` nodes."""
         return NodeHealth(seen=False)
+
+    async def gpu_readings(self, job: Job, node: str) -> list[Capture]:
+        """What the node's GPUs read just after the job's pods there ended. Asked only if the job `supplies` them."""
+        return []
 
     async def workloads(self, query: UsageQuery) -> Workloads:
         raise TrainsleuthError("not_supplied", what="usage")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
+from trainsleuth.model.gpu_evidence import Capture
 from trainsleuth.model.job import Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.scope import Scope
@@ -133,3 +134,6 @@ class _Confined(Platform):
 
     async def node_health(self, job: Job, node: str) -> NodeHealth:
         return await self._platform.node_health(job, node)
+
+    async def gpu_readings(self, job: Job, node: str) -> list[Capture]:
+        return await self._platform.gpu_readings(job, node)

@@ -1,4 +1,4 @@
-"""Examines the culprit's node of a job, from the node's own signs and the job's evidence."""
+"""Examines the culprit's node of a job, from the node's own signs and readings and the job's evidence."""
 
 from trainsleuth.catalog.cause import load_causes
 from trainsleuth.diagnosis.dossier import Dossier, Want
@@ -9,19 +9,27 @@ from trainsleuth.diagnosis.gpu.node import faulty_cards, list_findings
 from trainsleuth.diagnosis.gpu.program import stated_message
 from trainsleuth.diagnosis.gpu.ticket import write_ticket
 from trainsleuth.diagnosis.nodes import timely_signs
+from trainsleuth.model.base import Phrase
 from trainsleuth.model.gpu import GpuNodeFindings
 from trainsleuth.model.gpu_evidence import Capture, CardId, Message, NodeEvidence
 from trainsleuth.model.verdict import Verdict
 
 
 def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
-    """Asks for nothing: the analysis that blamed the node has read it."""
+    """Readings only add to a fault that is already known, since an exporter repeats a card's last Xid for weeks."""
     if load_causes()[verdict.cause].layer == "application" and verdict.cause != "runtime.cuda_error":
         return []
     name = verdict.culprit.node if verdict.culprit and is_name(verdict.culprit.node) else None
-    examination = examine(NodeEvidence(name, _captures(dossier, verdict, name)), dossier.matcher)
+    captures = _captures(dossier, verdict, name)
+    examination = examine(NodeEvidence(name, captures), dossier.matcher)
     if (lead := examination.lead) is None:
         return []
+    if readings := dossier.gpu_readings.get(name or ""):
+        metered = examine(NodeEvidence(name, captures + readings), dossier.matcher)
+        if metered.lead and metered.lead.fault.cause == lead.fault.cause:
+            examination = metered
+        elif metered.lead:
+            verdict.notes.append(Phrase("gpu.job.other_fault", node=name, cause=metered.lead.fault.cause))
     verdict.layer, verdict.isolation, verdict.drain = lead.layer, examination.isolation, examination.drain
     job = dossier.job
     pod = dossier.pods.get(verdict.culprit.pod or "") if verdict.culprit else None
@@ -38,7 +46,8 @@ def review(dossier: Dossier, verdict: Verdict) -> list[Want]:
             confirmation=confirm(examination),
             ticket=ticket,
         )
-    return []
+    can_be_read = name and ticket and "gpu_readings" in job.supplies
+    return [Want("gpu_readings", node=name, optional=True)] if can_be_read else []
 
 
 def _captures(dossier: Dossier, verdict: Verdict, node: str | None) -> list[Capture]:

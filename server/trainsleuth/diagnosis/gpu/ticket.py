@@ -24,7 +24,9 @@ def write_ticket(
         return None
     agreeing = [sign for sign in examination.standing if sign.fault.cause == lead.fault.cause]
     cards = [card for card in examination.faulty_cards if any(sign.card == card for sign in agreeing)]
-    times = [time for time in (*(sign.first for sign in agreeing), failed_at) if time]
+    # A reading is taken some time after the fault.
+    dated = [sign for sign in agreeing if sign.message or not failed_at]
+    times = [time for time in (*(sign.first for sign in dated), failed_at) if time]
     time = next((each for each in times if each.tzinfo), times[0] if times else None)
     names = [card_name(card) for card in cards[:_NAMED_CARDS]]
     if len(cards) == 1 and cards[0].uuid and cards[0].uuid not in names:

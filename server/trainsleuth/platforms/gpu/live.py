@@ -51,10 +51,8 @@ class LiveNodes:
             monitoring.read_node(prometheus, names, now) if names else monitoring.read_cluster(prometheus, now)
         )
         if prometheus.warnings:
-            # A store that did not reply would look like missing cards.
             self.gaps.append(TrainsleuthError("gpu_partial_metrics").as_gap(monitoring.SOURCE))
-            for capture in captures:
-                capture.complete, capture.count = False, None
+            captures = monitoring.as_partial(captures)
         self.reception.captures += captures
 
     async def _attempt(self, source: str, reading: Awaitable[None], deadline: float) -> None:

@@ -1,6 +1,7 @@
 """Asks Prometheus about GPUs: one query for a node, and three for a cluster of any size."""
 
 import asyncio
+from dataclasses import replace
 from datetime import datetime
 
 from trainsleuth.errors import TrainsleuthError
@@ -65,6 +66,11 @@ async def read_cluster(prometheus: Prometheus, now: datetime) -> list[Capture]:
             captures.append(found := Capture(SOURCE, "dcgm", name, aliases=tuple(aliases), time=now))
         found.count = Reading(CardId(), "cards", series.value, f"count({_TEMPERATURE}) {series.value:g}")
     return captures
+
+
+def as_partial(captures: list[Capture]) -> list[Capture]:
+    """For an answer with warnings: a store that did not reply would look like missing cards."""
+    return [replace(capture, complete=False, count=None) for capture in captures]
 
 
 def _unless_failed(answer: list[Series] | BaseException) -> list[Series]:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trainsleuth.errors import TrainsleuthError
 from trainsleuth.model.base import Phrase
 from trainsleuth.model.gap import Gap
+from trainsleuth.model.gpu_evidence import Capture
 from trainsleuth.model.job import ChosenBy, Job, JobFilter, JobList, Period, Pod
 from trainsleuth.model.queue import QueueFacts
 from trainsleuth.model.setup import Setup
@@ -31,6 +32,8 @@ from trainsleuth.platforms.prometheus.utilisation import RunningPod, pod_utilisa
 # What `generateName` and a CronJob add to a name.
 _SUFFIX = r"-?[bcdfghjklmnpqrstvwxz2456789]{5}|-\d{8}"
 _SIMILAR_NAMES = 200
+# dcgm-exporter samples a card, and Prometheus scrapes the exporter, up to a minute apart each.
+_SCRAPED_WITHIN = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class KubernetesPlatform(Platform):
         if found.kind.recreates_pods:
             add_recreations(job, said)
         if self.prometheus and self.prometheus.available:
-            job.supplies.append("utilisation")
+            job.supplies += ["utilisation", "gpu_readings"]
         if chosen_by == "newest" and not job.user:
             job.notes.append(Phrase("note.unmarked_are_mine"))
         job.chosen_by = chosen_by
@@ -125,6 +128,17 @@ class KubernetesPlatform(Platform):
 
     async def node_health(self, job: Job, node: str) -> NodeHealth:
         return await read_node_health(self.cluster, job, node)
+
+    async def gpu_readings(self, job: Job, node: str) -> list[Capture]:
+        # Few diagnoses get here, and the metrics parser is slow to import.
+        from trainsleuth.platforms.gpu import monitoring
+
+        if self.prometheus is None:
+            return []
+        ends = filter(None, (pod.finished_at for pod in job.pods if pod.node == node))
+        end = max(ends, default=job.finished_at or self.now)
+        captures = await monitoring.read_node(self.prometheus, [node], min(end + _SCRAPED_WITHIN, self.now))
+        return monitoring.as_partial(captures) if self.prometheus.warnings else captures
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self.cluster, await self._find(job.id), job)
