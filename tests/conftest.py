@@ -1,10 +1,14 @@
 import os
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 # Set before any vendor library is imported: they read it once, and otherwise probe a metadata address.
 os.environ["ALIBABA_CLOUD_ECS_METADATA_DISABLED"] = "true"
+
+# Seeded and untimed everywhere, so that a property test's result depends on neither luck nor load.
+hypothesis.settings.load_profile("ci")
 
 OWN_SETTINGS = ("ALIBABA_CLOUD_", "SIFLOW_", "TRAINSLEUTH_", "DOCKER_", "KUBERNETES_SERVICE_")
 
