@@ -52,7 +52,6 @@ class LiveNodes:
         )
         if prometheus.warnings:
             self.gaps.append(TrainsleuthError("gpu_partial_metrics").as_gap(monitoring.SOURCE))
-            captures = monitoring.as_partial(captures)
         self.reception.captures += captures
 
     async def _attempt(self, source: str, reading: Awaitable[None], deadline: float) -> None:

@@ -35,7 +35,7 @@ async def read_node(prometheus: Prometheus, names: list[str], now: datetime) -> 
     captures = _captures(await prometheus.query(" or ".join(parts), now), now)
     if not any(each.kind == "dcgm" for each in captures):
         raise TrainsleuthError("gpu_no_metrics")
-    return captures
+    return _partial_if_warned(prometheus, captures)
 
 
 async def read_cluster(prometheus: Prometheus, now: datetime) -> list[Capture]:
@@ -65,11 +65,13 @@ async def read_cluster(prometheus: Prometheus, now: datetime) -> list[Capture]:
         if (found := by_node.get(name)) is None:
             captures.append(found := Capture(SOURCE, "dcgm", name, aliases=tuple(aliases), time=now))
         found.count = Reading(CardId(), "cards", series.value, f"count({_TEMPERATURE}) {series.value:g}")
-    return captures
+    return _partial_if_warned(prometheus, captures)
 
 
-def as_partial(captures: list[Capture]) -> list[Capture]:
-    """For an answer with warnings: a store that did not reply would look like missing cards."""
+def _partial_if_warned(prometheus: Prometheus, captures: list[Capture]) -> list[Capture]:
+    """A store that did not reply would look like missing cards."""
+    if not prometheus.warnings:
+        return captures
     return [replace(capture, complete=False, count=None) for capture in captures]
 
 

@@ -137,8 +137,7 @@ class KubernetesPlatform(Platform):
             return []
         ends = filter(None, (pod.finished_at for pod in job.pods if pod.node == node))
         end = max(ends, default=job.finished_at or self.now)
-        captures = await monitoring.read_node(self.prometheus, [node], min(end + _SCRAPED_WITHIN, self.now))
-        return monitoring.as_partial(captures) if self.prometheus.warnings else captures
+        return await monitoring.read_node(self.prometheus, [node], min(end + _SCRAPED_WITHIN, self.now))
 
     async def queue_facts(self, job: Job) -> QueueFacts:
         return await read_queue_facts(self.cluster, await self._find(job.id), job)
