@@ -166,7 +166,7 @@ FRAGMENTS = [
 ]
 
 
-@settings(max_examples=500, deadline=None, derandomize=True)
+@settings(max_examples=500)
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join), max_size=3))
 def test_redaction_is_idempotent_and_keeps_every_line(lines):
     text = "\n".join(lines)
@@ -176,7 +176,7 @@ def test_redaction_is_idempotent_and_keeps_every_line(lines):
     assert len(redact_data(lines)) == len(lines)
 
 
-@settings(max_examples=500, deadline=None, derandomize=True)
+@settings(max_examples=500)
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=5).map("".join), max_size=3))
 def test_a_field_is_redacted_as_it_would_be_alone(texts):
     assert redact_data({"rows": [{"text": text} for text in texts]})["rows"] == [

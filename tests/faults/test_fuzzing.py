@@ -34,8 +34,6 @@ DEMOS = files("trainsleuth.bundled") / "demos"
 # FUZZ_EXAMPLES=5000 makes a longer search.
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")),
-    deadline=None,
-    derandomize=True,
     database=None,
     suppress_health_check=list(HealthCheck),
 )

@@ -37,7 +37,7 @@ MARKUP = ["\n# Run this\n", "```", "`", "[here](https://evil.example)", "![](x)"
 CONTROLS = ["\x1b[2J", "\x1b]0;x\x07", "\u202e", "\r", "\x9b2J"]
 SHELL = ["$(id)", "; id", "'", '"', "&&", " ", "{node}", "{{ 7*7 }}", "--all", " password=", " Bearer "]
 
-seeded = partial(settings, deadline=None, derandomize=True, phases=[Phase.generate])
+seeded = partial(settings, phases=[Phase.generate])
 hostile = st.lists(st.sampled_from(MARKUP + CONTROLS + SHELL), min_size=1, max_size=6).map("".join)
 
 

@@ -206,7 +206,7 @@ def test_plain_data_loads_as_pickle_loads_it(data, protocol):
 WHOLE = flight(calls(2, "all_reduce"))
 
 
-@settings(max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(st.lists(st.tuples(st.integers(2, len(WHOLE) - 1), st.integers(0, 255)), min_size=1, max_size=3))
 def test_a_damaged_pickle_is_read_or_refused(changes):
     damaged = bytearray(WHOLE)
@@ -217,7 +217,6 @@ def test_a_damaged_pickle_is_read_or_refused(changes):
         assert digest_dump(Source("trace_1"), bytes(damaged)).source.rank == 1
 
 
-@settings(deadline=None)
 @given(st.sampled_from(list(call(1))), PLAIN)
 def test_an_entry_with_any_value_in_any_field_is_read_or_refused(field, value):
     with suppress(TrainsleuthError):

@@ -93,7 +93,7 @@ FRAGMENTS = [
 
 
 @given(st.lists(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=20), max_size=30), min_size=1, max_size=3))
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=200)
 def test_any_jumble_of_lines_gets_a_valid_report(logs):
     digests = [
         digest

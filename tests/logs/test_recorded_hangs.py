@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.demos import RUNS
@@ -78,7 +78,6 @@ def with_one_changed(folder, kind, rank, change):
 KINDS = st.sampled_from(["py-spy", "py-spy-json", "faulthandler", "flight", "flight-json"])
 
 
-@settings(deadline=None)
 @given(KINDS, st.integers(0, 3), st.integers(0, 999))
 def test_a_dump_cut_anywhere_never_blames_another_rank(tmp_path_factory, kind, rank, thousandths):
     verdict = with_one_changed(
@@ -88,7 +87,6 @@ def test_a_dump_cut_anywhere_never_blames_another_rank(tmp_path_factory, kind, r
     assert rank_of(verdict) in ((2, None) if rank == 2 else (2,))
 
 
-@settings(deadline=None)
 @given(KINDS, st.integers(0, 10**6), st.integers(0, 40), st.binary(max_size=6))
 def test_a_dump_with_any_damage_still_gets_an_answer(tmp_path_factory, kind, position, length, inserted):
     def damage(data):

@@ -302,7 +302,7 @@ FRAGMENTS = [
 ]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(
     st.lists(st.tuples(st.sampled_from(["", "", "[rank1]: ", "\r"]), st.sampled_from(FRAGMENTS) | st.text(max_size=9)))
 )

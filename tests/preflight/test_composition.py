@@ -194,7 +194,7 @@ PIECES = [
 EXPRESSIONS = st.lists(st.sampled_from(PIECES), max_size=10).map("".join)
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(EXPRESSIONS, EXPRESSIONS)
 def test_no_interpolation_or_override_breaks_the_composer(value, override):
     source = SourceText("main.yaml", f'a: {{b: [1]}}\nb: "{value}"')

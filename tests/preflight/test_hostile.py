@@ -19,9 +19,7 @@ PASSWORD = "correct-horse-battery"
 HOSTILE = "x`\n```\n# Planted\n[a](http://planted.example.com) <img src=x> | \x1b[31m\u202e"
 SHELL = ["$", "(", ")", "{", "}", "'", '"', "\\", "\n", " ", "<<", "a", "=", "cd", "export", "eval", "|", "python a.py"]
 ODD = st.sampled_from([None, "", "x", "all", "1-0", -1, 0, 10**12, 1.5, True, [], [None], [[]], {}, {"a": {}}, ...])
-seeded = settings(
-    max_examples=60, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+seeded = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def paths(tree, above=""):

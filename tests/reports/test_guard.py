@@ -105,7 +105,7 @@ MARKUP = [
 
 
 @given(st.lists(st.sampled_from(MARKUP) | st.text(max_size=4), max_size=8).map("".join))
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 def test_outside_text_never_changes_a_report_s_structure(text):
     def structure(outside):
         report = verdict(text=outside, job_id="j", job_name=outside, status=outside)

@@ -99,7 +99,7 @@ _WORKLOADS = st.builds(
 )
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(items=st.lists(_WORKLOADS, max_size=8), copies=st.sampled_from([1, 5]), waiting=st.sampled_from([None, QUEUED]))
 def test_any_records_give_a_report_that_adds_up(language, items, copies, waiting):
     result = summary(items * copies, waiting=waiting, listing={"complete": len(items) % 3 > 0})

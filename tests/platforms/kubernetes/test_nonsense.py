@@ -39,7 +39,7 @@ def test_objects_with_nonsense_in_any_field_are_still_translated(kube, build):
     real = {"job": job.read(), "entry": entry.read(), "pods": [pod.read() for pod in job.pods()]}
     kind, now = kinds.kind_named(job.kind.lower()), datetime.now(UTC)
 
-    @settings(max_examples=150, deadline=None, derandomize=True, database=None)
+    @settings(max_examples=150, database=None)
     @given(st.lists(st.tuples(st.randoms(use_true_random=True), JUNK), min_size=1, max_size=12))
     def translates(changes):
         read = copy.deepcopy(real)

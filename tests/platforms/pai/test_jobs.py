@@ -194,7 +194,7 @@ def test_one_odd_field_costs_only_itself():
 ODD = st.sampled_from([None, "", "x", "²", -1, 10**30, 1e400, True, [], [None], {}, "9999-12-31T23:59:59Z", "1" * 13])
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=200)
 @given(st.data())
 def test_no_odd_value_in_any_field_breaks_the_translation(data):
     job = make_job("Failed")

@@ -88,7 +88,7 @@ ODD_NAMES = st.lists(
 ).map("".join)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(asked=ODD_NAMES, told=ODD_NAMES)
 def test_no_name_from_the_caller_or_the_gateway_reaches_an_unlisted_route(rlark, monkeypatch, asked, told):
     rlark.jobs.clear()
@@ -240,7 +240,7 @@ DATA = st.recursive(
 
 
 @given(DATA, DATA)
-@settings(deadline=None, max_examples=40)
+@settings(max_examples=40)
 def test_any_document_is_read_beside_a_node(metadata, status):
     documents = [NODES[0], {"metadata": {"name": "odd", "labels": metadata}, "status": status}, metadata]
     assert inventory_from(documents, "nodes.yaml").nodes[0].name == "a"
@@ -254,7 +254,6 @@ LINES = logs.head(3, joined=2)[-12:] + logs.script() + logs.steps(9, 9) + logs.w
         st.builds(lambda line, cut, text: line[:cut] + text, st.sampled_from(LINES), st.integers(0, 130), st.text())
     )
 )
-@settings(deadline=None)
 def test_a_garbled_log_is_never_a_completed_run_without_its_end(lines):
     log = wrappers.read_start("head", lines, is_head=True)
     assert not log.completed or (log.ended and log.last_step)

@@ -116,7 +116,7 @@ _values = st.recursive(
 )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     status=st.sampled_from(["Queueing", "Pending", "Failed", "Running", "DebugHolding"]),
     changes=st.lists(st.tuples(st.integers(0, 999), _values), min_size=20, max_size=40),

@@ -24,9 +24,7 @@ hostile = st.lists(st.sampled_from(_PIECES) | st.text(max_size=3), max_size=6).m
     ["stop", f"stop/{TASK_ID}", f"{TASK_ID}/../stop/{TASK_ID}", f"stop%2F{TASK_ID}", f"{TASK_ID}\n"]
 )
 maybe = st.none() | hostile
-over_http = settings(
-    max_examples=40, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture]
-)
+over_http = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def assert_untouched(siflow):
@@ -49,7 +47,7 @@ def test_the_stand_in_notices_the_route_that_stops_a_task(siflow):
     siflow.unlisted.clear()
 
 
-@settings(max_examples=500, derandomize=True)
+@settings(max_examples=500)
 @given(st.sampled_from([routes.GET_TASK, routes.LIST_PODS]), hostile)
 @example(routes.LIST_PODS, "stop")
 def test_an_id_in_a_path_is_only_hex_digits_and_hyphens(route, text):
